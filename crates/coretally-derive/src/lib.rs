@@ -1,0 +1,1 @@
+//! The `Stats` derive of coretally. Internal: use it through `coretally`.
