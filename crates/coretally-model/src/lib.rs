@@ -1,0 +1,14 @@
+//! The memory model of coretally: pure computation, with no I/O and no file format.
+//!
+//! A source gives batches of [`Event`]s. The cache hierarchy runs them, and tells an [`Observer`]
+//! of each [`Access`] and what it was [`ServedBy`].
+//!
+//! This crate is internal to the `coretally` command, and any release may change it.
+
+mod event;
+mod ids;
+mod observer;
+
+pub use event::{AccessKind, Event, InstructionKind, Isa, MAX_ENCODING};
+pub use ids::{CacheId, ChipId, CoreId, CpuId, NodeId, Place, ThreadId};
+pub use observer::{Access, Observer, ServedBy};

@@ -1,0 +1,63 @@
+//! What went wrong, in which file, and where.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// The result of reading a file.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A place in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// An offset into the file.
+    Byte(u64),
+    /// An entry of a trace, counted from 1 after decompression.
+    Entry(u64),
+    /// A line of text, counted from 1.
+    Line(usize),
+}
+
+/// A fault in a file. It serves as a warning too, when the file was read up to the fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// The file or folder.
+    pub path: PathBuf,
+    /// The place, unless the fault is with the whole file.
+    pub position: Option<Position>,
+    /// What is wrong and, where there is one, the smallest fix.
+    pub message: String,
+}
+
+impl Error {
+    /// A fault with a whole file, such as an I/O error.
+    pub fn new(path: &Path, message: impl fmt::Display) -> Self {
+        Self {
+            path: path.to_owned(),
+            position: None,
+            message: message.to_string(),
+        }
+    }
+
+    /// A fault at one place.
+    pub fn at(path: &Path, position: Position, message: impl fmt::Display) -> Self {
+        Self {
+            position: Some(position),
+            ..Self::new(path, message)
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        match self.position {
+            Some(Position::Byte(offset)) => write!(f, ", byte {offset}")?,
+            Some(Position::Entry(entry)) => write!(f, ", entry {entry}")?,
+            Some(Position::Line(line)) => write!(f, ", line {line}")?,
+            None => {}
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+impl std::error::Error for Error {}
