@@ -58,6 +58,20 @@ pub enum Event {
     SignalReturn,
 }
 
+impl Event {
+    /// Whether it counts towards a run's skip, warm-up and limit.
+    pub fn is_record(&self) -> bool {
+        matches!(
+            self,
+            Self::Instruction { .. }
+                | Self::Repeat(_)
+                | Self::Access { .. }
+                | Self::Flush { .. }
+                | Self::ThreadExit
+        )
+    }
+}
+
 // Batches of events cross from one core to another, so their size sets the speed.
 const _: () = assert!(size_of::<Event>() == 16);
 

@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to the `coretally` command, and any release may change it.
 
+pub mod cache;
 mod event;
 mod ids;
 mod observer;

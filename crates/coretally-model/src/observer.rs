@@ -72,12 +72,12 @@ pub trait Observer {
     #[inline(always)]
     fn access(&mut self, access: &Access, served: ServedBy) {}
 
-    /// Each counted demand miss, in every cache that it passes.
+    /// Each miss of a counted access, in every cache that it passes.
     #[inline(always)]
     fn miss(&mut self, cache: CacheId, access: &Access) {}
 
-    /// A last-level cache of this core fetches the line at this address from memory, for an access
-    /// or for the prefetcher.
+    /// A last-level cache of this core fetches the line at this address, for an access or for the
+    /// prefetcher. If the cache is exclusive, a line may be fetched again with no `evict` between.
     #[inline(always)]
     fn fill(&mut self, cache: CacheId, line_address: u64) {}
 

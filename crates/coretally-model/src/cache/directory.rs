@@ -1,0 +1,84 @@
+//! The coherence directory: which of the watched caches have a line, in them or below them.
+
+use super::report::CoherenceStats;
+use super::store::Line;
+use super::tree::CoreMask;
+use crate::CacheId;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::hash_map;
+
+pub(super) type Sharers = SmallVec<[CacheId; 4]>;
+
+#[derive(Debug, Default)]
+struct Entry {
+    sharers: Sharers,
+    dirty: bool,
+    /// The cores whose caches may hold the line. It spares searching those of all the others.
+    readers: CoreMask,
+    /// Any dirty copy is in this cache or its ancestors.
+    writer: Option<CacheId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Directory {
+    entries: FxHashMap<Line, Entry>,
+    pub stats: CoherenceStats,
+}
+
+impl Directory {
+    /// Some cores fetch a line through a watched cache. Gives the cache that wrote it last.
+    pub(super) fn join(&mut self, line: Line, sharer: CacheId, cores: CoreMask) -> Option<CacheId> {
+        let entry = self.entries.entry(line).or_default();
+        if !entry.sharers.contains(&sharer) {
+            entry.sharers.push(sharer);
+            self.stats.write_backs += u64::from(std::mem::take(&mut entry.dirty));
+        }
+        entry.readers |= cores;
+        entry.writer
+    }
+
+    /// A sharer becomes the only one, by a write in `writer`. Gives the others, and the readers.
+    ///
+    /// `sole_readers` are the cores that hold the line afterwards, where that is known.
+    pub(super) fn write(
+        &mut self,
+        line: Line,
+        sharer: CacheId,
+        writer: CacheId,
+        sole_readers: Option<CoreMask>,
+    ) -> (Sharers, CoreMask) {
+        let entry = self.entries.entry(line).or_default();
+        let mut others = std::mem::replace(&mut entry.sharers, smallvec::smallvec![sharer]);
+        others.retain(|other| *other != sharer);
+        self.stats.invalidations += others.len() as u64;
+        entry.dirty = true;
+        entry.writer = Some(writer);
+        let readers = entry.readers;
+        entry.readers = sole_readers.unwrap_or(readers);
+        (others, readers)
+    }
+
+    /// The last copy in or below a watched cache is evicted.
+    pub(super) fn leave(&mut self, line: Line, sharer: CacheId) {
+        if let hash_map::Entry::Occupied(mut found) = self.entries.entry(line) {
+            let entry = found.get_mut();
+            self.stats.write_backs += u64::from(std::mem::take(&mut entry.dirty));
+            entry.sharers.retain(|other| *other != sharer);
+            if entry.sharers.is_empty() {
+                found.remove();
+            }
+        }
+    }
+
+    /// A dirty line has moved to this cache without a write.
+    pub(super) fn set_writer(&mut self, line: Line, writer: CacheId) {
+        if let Some(entry) = self.entries.get_mut(&line) {
+            entry.writer = Some(writer);
+        }
+    }
+
+    pub(super) fn readers(&self, line: Line) -> CoreMask {
+        self.entries.get(&line).map_or(0, |entry| entry.readers)
+    }
+}

@@ -1,0 +1,85 @@
+//! The homes of pages, and the traffic from chips to nodes.
+
+use super::report::DramTraffic;
+use super::spec::Placement;
+use crate::{ChipId, NodeId, Place};
+use rustc_hash::FxHashMap;
+
+const PAGE_SIZE: u64 = 4096;
+
+#[derive(Clone, Copy, Debug)]
+struct Home {
+    node: NodeId,
+    /// A prefetch does not fault a page in, so the first demand may still move it.
+    settled: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Memory {
+    placement: Placement,
+    line_size: u64,
+    homes: FxHashMap<u64, Home>,
+    traffic: FxHashMap<(ChipId, NodeId), DramTraffic>,
+}
+
+impl Memory {
+    pub(super) fn new(placement: Placement, line_size: u32) -> Self {
+        Self {
+            placement,
+            line_size: line_size.into(),
+            homes: FxHashMap::default(),
+            traffic: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn home(&self, address: u64) -> Option<NodeId> {
+        self.homes.get(&(address / PAGE_SIZE)).map(|home| home.node)
+    }
+
+    /// A core reads a line. Gives the page's home.
+    pub(super) fn read(&mut self, address: u64, by: Place, prefetch: bool) -> NodeId {
+        let page = address / PAGE_SIZE;
+        let place = || Home {
+            node: match &self.placement {
+                Placement::FirstTouch => by.node,
+                Placement::PerCore(nodes) => nodes[by.core.index()],
+                Placement::Interleave(nodes) => nodes[(page % nodes.len() as u64) as usize],
+                Placement::Node(node) => *node,
+            },
+            settled: !prefetch,
+        };
+        let home = self.homes.entry(page).or_insert_with(place);
+        if !home.settled && !prefetch {
+            *home = place();
+        }
+        let node = home.node;
+        self.cell(by.chip, node).read_bytes += self.line_size;
+        node
+    }
+
+    /// A chip writes back a line, which has been read before.
+    pub(super) fn write(&mut self, address: u64, chip: ChipId) {
+        if let Some(node) = self.home(address) {
+            self.cell(chip, node).written_bytes += self.line_size;
+        }
+    }
+
+    pub(super) fn traffic(&self) -> Vec<DramTraffic> {
+        let mut cells: Vec<_> = self.traffic.values().copied().collect();
+        cells.sort_by_key(|cell| (cell.chip, cell.node));
+        cells
+    }
+
+    pub(super) fn forget_traffic(&mut self) {
+        self.traffic.clear();
+    }
+
+    fn cell(&mut self, chip: ChipId, node: NodeId) -> &mut DramTraffic {
+        self.traffic.entry((chip, node)).or_insert(DramTraffic {
+            chip,
+            node,
+            read_bytes: 0,
+            written_bytes: 0,
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! The cache hierarchy. Its rules are in `docs/cache-model.md`.
+//!
+//! A [`HierarchySpec`] describes it, a [`Hierarchy`] runs one access on a given core, and a
+//! [`Simulation`] runs a stream of events: it puts threads on cores, skips and warms up.
+
+mod coherence;
+mod directory;
+mod eviction;
+mod hierarchy;
+mod level;
+mod memory;
+mod replacement;
+mod report;
+mod simulation;
+mod spec;
+mod store;
+mod threads;
+mod tree;
+mod two_level;
+
+pub use hierarchy::Hierarchy;
+pub use report::{
+    CacheReport, CacheStats, ChipStats, CoherenceStats, CoreStats, Counters, DramTraffic,
+    WarmupCounters,
+};
+pub use simulation::{RunSpec, Simulation, Stage, Warmup};
+pub use spec::{
+    CacheSpec, Coherence, CoreSpec, HierarchySpec, Inclusion, Placement, Prefetcher, Replacement,
+    SpecError,
+};
+pub use tree::Role;
+pub use two_level::{Geometry, TwoLevel};

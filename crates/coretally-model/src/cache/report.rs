@@ -1,0 +1,234 @@
+//! The counts of a run, as plain data.
+
+use super::hierarchy::Hierarchy;
+use super::spec::{Inclusion, Replacement};
+use super::tree::Role;
+use crate::{CacheId, ChipId, CoreId, CpuId, NodeId};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+/// All that the `cache` view shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CacheReport {
+    /// The bytes in a line.
+    pub line_size: u32,
+    /// Every cache, in the order of the description.
+    pub caches: Vec<CacheStats>,
+    /// The sums over each chip's caches of one level and role.
+    pub chips: Vec<ChipStats>,
+    /// Every core.
+    pub cores: Vec<CoreStats>,
+    /// The directory's counts, if any caches are kept coherent.
+    pub coherence: Option<CoherenceStats>,
+    /// Each pair of chip and node that had traffic.
+    pub dram: Vec<DramTraffic>,
+}
+
+/// One cache and its counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CacheStats {
+    /// Its name.
+    pub name: String,
+    /// 1 for a first level, and otherwise one more than its highest child.
+    pub level: u8,
+    /// What it holds.
+    pub role: Role,
+    /// Its chip, unless it serves several.
+    pub chip: Option<ChipId>,
+    /// Its capacity in bytes.
+    pub size: u64,
+    /// The lines in each set.
+    pub ways: u32,
+    /// Its replacement policy.
+    pub replacement: Replacement,
+    /// How its lines relate to its children's.
+    pub inclusion: Inclusion,
+    /// Its counts since the warm-up.
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// Its counts during the warm-up, if one has ended.
+    pub warmup: Option<WarmupCounters>,
+}
+
+/// The sum over one chip's caches of one level and role.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChipStats {
+    /// The chip. A cache that serves several is in no sum.
+    pub chip: ChipId,
+    /// The caches' level.
+    pub level: u8,
+    /// What they hold.
+    pub role: Role,
+    /// Their counts.
+    #[serde(flatten)]
+    pub counters: Counters,
+}
+
+/// One core, and what ran on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CoreStats {
+    /// The core.
+    pub core: CoreId,
+    /// Its chip.
+    pub chip: ChipId,
+    /// Its node.
+    pub node: NodeId,
+    /// How many threads a simulation has run on it.
+    pub threads: u64,
+    /// The recorded CPUs that it stands for, under CPU scheduling.
+    pub cpus: Vec<CpuId>,
+}
+
+/// The counts of a cache, in lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Demand accesses that hit.
+    pub hits: u64,
+    /// Demand accesses that missed.
+    pub misses: u64,
+    /// First misses on a line, by demand or by prefetch.
+    pub compulsory_misses: u64,
+    /// Hits in its descendants, by demand or by prefetch.
+    pub child_hits: u64,
+    /// Prefetches that hit.
+    pub prefetch_hits: u64,
+    /// Prefetches that missed.
+    pub prefetch_misses: u64,
+    /// Lines lost to an inclusive parent's eviction or, if it is exclusive, handed to a child.
+    pub parent_invalidations: u64,
+    /// Lines lost to a write elsewhere.
+    pub write_invalidations: u64,
+}
+
+/// The demand accesses of a warm-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WarmupCounters {
+    /// Those that hit.
+    pub hits: u64,
+    /// Those that missed.
+    pub misses: u64,
+}
+
+/// The counts of the coherence directory, in lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CoherenceStats {
+    /// Writes.
+    pub writes: u64,
+    /// Sharers that a write removed.
+    pub invalidations: u64,
+    /// Dirty lines that a sharer evicted or a new sharer fetched.
+    pub write_backs: u64,
+    /// Accesses served by another core's dirty copy on the same chip.
+    pub local_transfers: u64,
+    /// Accesses served by a dirty copy on another chip.
+    pub remote_transfers: u64,
+}
+
+/// The traffic between a chip and a node's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DramTraffic {
+    /// The chip.
+    pub chip: ChipId,
+    /// The node.
+    pub node: NodeId,
+    /// Lines fetched, prefetches included.
+    pub read_bytes: u64,
+    /// Dirty lines written back.
+    pub written_bytes: u64,
+}
+
+impl Counters {
+    /// Misses over the demand accesses that reached the cache, if there were any.
+    pub fn local_miss_rate(&self) -> Option<f64> {
+        self.misses_over(self.hits + self.misses)
+    }
+
+    /// Misses over those accesses and the child hits, if there were any.
+    pub fn total_miss_rate(&self) -> Option<f64> {
+        self.misses_over(self.hits + self.misses + self.child_hits)
+    }
+
+    fn misses_over(&self, accesses: u64) -> Option<f64> {
+        (accesses > 0).then(|| self.misses as f64 / accesses as f64)
+    }
+}
+
+impl AddAssign for Counters {
+    fn add_assign(&mut self, other: Self) {
+        self.hits += other.hits;
+        self.misses += other.misses;
+        self.compulsory_misses += other.compulsory_misses;
+        self.child_hits += other.child_hits;
+        self.prefetch_hits += other.prefetch_hits;
+        self.prefetch_misses += other.prefetch_misses;
+        self.parent_invalidations += other.parent_invalidations;
+        self.write_invalidations += other.write_invalidations;
+    }
+}
+
+impl Hierarchy {
+    /// The counts so far.
+    pub fn report(&self) -> CacheReport {
+        let caches = self.cache_stats();
+        let coherent = self.caches.0.iter().any(|c| c.links.watched.is_some());
+        let cores = self.spec.cores.iter().zip(0..);
+        let cores = cores.map(|(spec, core)| CoreStats {
+            core: CoreId(core),
+            chip: spec.chip,
+            node: spec.node,
+            threads: 0,
+            cpus: Vec::new(),
+        });
+        CacheReport {
+            line_size: self.spec.line_size,
+            chips: chip_sums(&caches),
+            caches,
+            cores: cores.collect(),
+            coherence: coherent.then_some(self.directory.stats),
+            dram: self.memory.traffic(),
+        }
+    }
+
+    fn cache_stats(&self) -> Vec<CacheStats> {
+        let caches = self.spec.caches.iter().zip(&self.caches.0);
+        let mut stats: Vec<_> = caches
+            .map(|(spec, cache)| CacheStats {
+                name: spec.name.clone(),
+                level: cache.links.level,
+                role: cache.links.role,
+                chip: cache.links.chip,
+                size: spec.size,
+                ways: spec.ways,
+                replacement: spec.replacement,
+                inclusion: spec.inclusion,
+                counters: cache.counters,
+                warmup: cache.warmup,
+            })
+            .collect();
+        for (cache, id) in self.caches.0.iter().zip(0..) {
+            let hits = cache.counters.hits + cache.counters.prefetch_hits;
+            for ancestor in self.caches.path(CacheId(id)).skip(1) {
+                stats[ancestor.index()].counters.child_hits += hits;
+            }
+        }
+        stats
+    }
+}
+
+fn chip_sums(caches: &[CacheStats]) -> Vec<ChipStats> {
+    let mut sums = BTreeMap::<_, Counters>::new();
+    for cache in caches {
+        if let Some(chip) = cache.chip {
+            *sums.entry((chip, cache.level, cache.role)).or_default() += cache.counters;
+        }
+    }
+    let rows = sums.into_iter();
+    rows.map(|((chip, level, role), counters)| ChipStats {
+        chip,
+        level,
+        role,
+        counters,
+    })
+    .collect()
+}

@@ -1,0 +1,143 @@
+//! The lines that one set-associative cache holds.
+
+use super::replacement::Ranks;
+use super::spec::Replacement;
+use std::ops::{Range, RangeInclusive};
+
+/// An address divided by the line size.
+pub(super) type Line = u64;
+
+/// A way of a set, as a position among all the ways of the cache.
+pub(super) type Slot = usize;
+
+/// A tag is its line plus one, so that a large cache starts as untouched pages of zeros.
+const EMPTY: u64 = 0;
+
+const HINTS: usize = 1024;
+
+/// What a cache knows about a line that it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Clean,
+    /// Newer than memory.
+    Dirty,
+    /// Dirty, and another write has no copy to remove.
+    Owned,
+}
+
+#[derive(Debug)]
+pub(super) struct Store {
+    sets: u64,
+    ways: usize,
+    tags: Vec<u64>,
+    states: Vec<State>,
+    ranks: Ranks,
+    /// Where a line with these low bits was last used. One comparison then finds most hits.
+    hints: Box<[u32; HINTS]>,
+    held: usize,
+}
+
+impl Store {
+    pub(super) fn new(sets: u64, ways: u32, policy: Replacement) -> Self {
+        let ways = ways as usize;
+        let slots = sets as usize * ways;
+        Self {
+            sets,
+            ways,
+            tags: vec![EMPTY; slots],
+            states: vec![State::Clean; slots],
+            ranks: Ranks::new(policy, sets as usize, ways),
+            hints: Box::new([0; HINTS]),
+            held: 0,
+        }
+    }
+
+    /// The line's slot, if it is where its hint says. `None` does not prove a miss.
+    #[inline(always)]
+    pub(super) fn guess(&self, line: Line) -> Option<Slot> {
+        let slot = self.hints[line as usize % HINTS] as usize;
+        (self.tags.get(slot) == Some(&(line + 1))).then_some(slot)
+    }
+
+    #[inline]
+    pub(super) fn find(&self, line: Line) -> Option<Slot> {
+        let set = self.set(line);
+        let way = self.tags[set.clone()].iter().position(|&t| t == line + 1)?;
+        Some(set.start + way)
+    }
+
+    /// Tells the policy of a hit.
+    #[inline(always)]
+    pub(super) fn touch(&mut self, slot: Slot) {
+        self.ranks.hit(slot);
+    }
+
+    pub(super) fn hint(&mut self, line: Line, slot: Slot) {
+        self.hints[line as usize % HINTS] = slot as u32;
+    }
+
+    /// The slot that this line should take.
+    pub(super) fn victim(&self, line: Line) -> Slot {
+        self.ranks.victim(self.set(line))
+    }
+
+    /// Puts a clean line in a slot. Gives the line that was there, and whether it was dirty.
+    pub(super) fn fill(&mut self, slot: Slot, line: Line) -> Option<(Line, bool)> {
+        let old = std::mem::replace(&mut self.tags[slot], line + 1);
+        let dirty = self.clean(slot);
+        self.ranks.fill(slot);
+        self.hint(line, slot);
+        self.held += usize::from(old == EMPTY);
+        (old != EMPTY).then(|| (old - 1, dirty))
+    }
+
+    /// Drops a line, if it is held, and tells whether it was dirty.
+    pub(super) fn remove(&mut self, line: Line) -> Option<bool> {
+        let slot = self.find(line)?;
+        self.tags[slot] = EMPTY;
+        self.ranks.clear(slot);
+        self.held -= 1;
+        Some(self.clean(slot))
+    }
+
+    #[inline(always)]
+    pub(super) fn state(&self, slot: Slot) -> State {
+        self.states[slot]
+    }
+
+    /// Sets the state of a line, and tells whether it is held.
+    pub(super) fn mark(&mut self, line: Line, state: State) -> bool {
+        let slot = self.guess(line).or_else(|| self.find(line));
+        slot.map(|slot| self.states[slot] = state).is_some()
+    }
+
+    /// Makes a slot clean, and tells whether it was dirty.
+    pub(super) fn clean(&mut self, slot: Slot) -> bool {
+        std::mem::replace(&mut self.states[slot], State::Clean) != State::Clean
+    }
+
+    /// The lines of a range that are held, in time bounded by the size of the cache.
+    pub(super) fn held_in(&self, lines: RangeInclusive<Line>) -> Vec<Line> {
+        if lines.end() - lines.start() < self.sets {
+            lines.filter(|&line| self.find(line).is_some()).collect()
+        } else {
+            let held = self.tags.iter().filter_map(|tag| tag.checked_sub(1));
+            held.filter(|line| lines.contains(line)).collect()
+        }
+    }
+
+    /// The share of the slots that hold a line.
+    pub(super) fn load(&self) -> f64 {
+        self.held as f64 / self.tags.len() as f64
+    }
+
+    #[inline]
+    fn set(&self, line: Line) -> Range<Slot> {
+        let set = match self.sets & (self.sets - 1) {
+            0 => line & (self.sets - 1),
+            _ => line % self.sets,
+        };
+        let start = set as usize * self.ways;
+        start..start + self.ways
+    }
+}
