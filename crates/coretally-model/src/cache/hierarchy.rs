@@ -137,6 +137,10 @@ impl Hierarchy {
     #[inline(never)]
     fn access_by_line(&mut self, first: CacheId, whole: &Access, observer: &mut impl Observer) {
         let offset_mask = u64::from(self.spec.line_size - 1);
+        // As in drcachesim, an access of size 0 touches its line unless it is at the line's start.
+        if whole.size == 0 && whole.address & offset_mask == 0 {
+            return;
+        }
         let end = whole.address.saturating_add((whole.size.max(1) - 1).into());
         let mut part = *whole;
         loop {

@@ -1,0 +1,64 @@
+//! The values of settings.
+
+use super::Fault;
+use super::syntax::Setting;
+use std::fmt::Display;
+use std::str::FromStr;
+
+/// Bytes, from a number with an optional K, M or G. `32K`, `32kB` and `32KiB` are all 32,768.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let digits = lower.trim_end_matches(char::is_alphabetic);
+    let unit: Option<u64> = match &lower[digits.len()..] {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    unit.and_then(|unit| unit.checked_mul(digits.trim().parse().ok()?))
+        .ok_or_else(|| format!("{text:?} is not a size such as 512, 32K or 8M"))
+}
+
+impl Setting<'_> {
+    pub(super) fn size(&self) -> Result<u64, Fault> {
+        parse_size(self.value.text).map_err(|why| self.fault(why))
+    }
+
+    pub(super) fn count<T: FromStr>(&self) -> Result<T, Fault> {
+        let expected = |_| self.expected("a whole number in range");
+        self.value.text.parse().map_err(expected)
+    }
+
+    pub(super) fn fraction(&self) -> Result<f64, Fault> {
+        let share = self.value.text.parse().ok();
+        let share = share.filter(|share| (0.0..=1.0).contains(share));
+        share.ok_or_else(|| self.expected("a number from 0 to 1, such as 0.5"))
+    }
+
+    pub(super) fn flag(&self) -> Result<bool, Fault> {
+        match self.value.text.to_ascii_lowercase().as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            _ => Err(self.expected("true or false")),
+        }
+    }
+
+    /// A value whose own error lists the choices.
+    pub(super) fn choice<T: FromStr<Err: Display>>(&self) -> Result<T, Fault> {
+        self.value.text.parse().map_err(|why| self.fault(why))
+    }
+
+    pub(super) fn expected(&self, what: &str) -> Fault {
+        self.fault(format!("{:?} is not {what}", self.value.text))
+    }
+
+    pub(super) fn unknown(&self, keys: &str) -> Fault {
+        let message = format!("{:?} is not a setting here; there are {keys}", self.key);
+        (self.line, message)
+    }
+
+    pub(super) fn fault(&self, why: impl Display) -> Fault {
+        (self.line, format!("{}: {why}", self.key))
+    }
+}

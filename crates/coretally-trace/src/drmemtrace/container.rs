@@ -1,0 +1,113 @@
+//! Undoes a trace file's compression.
+
+use super::source::Source;
+use flate2::CrcReader;
+use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use zip::{CompressionMethod, ZipArchive};
+
+pub(super) type Bytes = Box<dyn Read + Send>;
+
+/// The plain bytes of a whole file. Its first bytes tell its container; its name may lie.
+pub(super) fn open(source: Source) -> io::Result<Bytes> {
+    let mut magic = Vec::new();
+    File::open(&source.path)?.take(4).read_to_end(&mut magic)?;
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
+        [b'P', b'K', ..] => Box::new(Chunks::open(&source)?),
+        [0xff, 0x06, 0, 0] => Box::new(snap::read::FrameDecoder::new(source)),
+        [0x04, 0x22, 0x4d, 0x18] => {
+            Box::new(lz4_flex::frame::FrameDecoder::new(BufReader::new(source)))
+        }
+        _ => Box::new(source),
+    })
+}
+
+/// A member of a zip file.
+struct Chunk {
+    number: u64,
+    source: Source,
+    deflated: bool,
+    checksum: u32,
+}
+
+/// The members `chunk.0000`, `chunk.0001` and so on of a zip file, end to end.
+///
+/// The zip crate's own reader borrows an open file, so only its directory is used.
+struct Chunks {
+    waiting: std::vec::IntoIter<Chunk>,
+    current: Option<(Chunk, CrcReader<Bytes>)>,
+}
+
+impl Chunks {
+    fn open(file: &Source) -> io::Result<Self> {
+        let mut archive = ZipArchive::new(BufReader::new(File::open(&file.path)?))
+            .map_err(|error| damage(format!("the zip file is cut off or damaged ({error})")))?;
+        let mut chunks = Vec::new();
+        for index in 0..archive.len() {
+            let member = archive.by_index_raw(index)?;
+            let name = String::from_utf8_lossy(member.name_raw());
+            let Some(Ok(number)) = name.strip_prefix("chunk.").map(str::parse) else {
+                return Err(damage(format!(
+                    "this zip file holds {name:?}, but a trace holds only chunk.0000 and so on; \
+                     if it is an archive of a recording, unzip it first"
+                )));
+            };
+            let method = member.compression();
+            let readable = [CompressionMethod::STORE, CompressionMethod::DEFLATE].contains(&method);
+            let Some(start) = member
+                .data_start()
+                .filter(|_| readable && !member.encrypted())
+            else {
+                return Err(damage(format!("{name} is neither stored nor deflated")));
+            };
+            chunks.push(Chunk {
+                number,
+                source: Source {
+                    range: start..start.saturating_add(member.compressed_size()),
+                    ..file.clone()
+                },
+                deflated: method == CompressionMethod::DEFLATE,
+                checksum: member.crc32(),
+            });
+        }
+        chunks.sort_by_key(|chunk| chunk.number);
+        if let Some((missing, _)) = (0..).zip(&chunks).find(|(n, chunk)| *n != chunk.number) {
+            return Err(damage(format!("chunk.{missing:04} is missing")));
+        }
+        Ok(Self {
+            waiting: chunks.into_iter(),
+            current: None,
+        })
+    }
+}
+
+impl Read for Chunks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if let Some((chunk, bytes)) = &mut self.current {
+                let read = bytes.read(buffer)?;
+                if read > 0 || buffer.is_empty() {
+                    return Ok(read);
+                }
+                if bytes.crc().sum() != chunk.checksum {
+                    let number = chunk.number;
+                    return Err(damage(format!("chunk.{number:04} fails its checksum")));
+                }
+            }
+            let Some(chunk) = self.waiting.next() else {
+                return Ok(0);
+            };
+            let bytes: Bytes = match chunk.deflated {
+                true => Box::new(DeflateDecoder::new(chunk.source.clone())),
+                false => Box::new(chunk.source.clone()),
+            };
+            self.current = Some((chunk, CrcReader::new(bytes)));
+        }
+    }
+}
+
+fn damage(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, message)
+}

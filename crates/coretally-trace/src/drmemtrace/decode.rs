@@ -1,0 +1,282 @@
+//! Turns the entries of one file into events.
+
+use super::entry::{self, Entry, file_type, kind, marker};
+use coretally_model::{AccessKind, CpuId, Event, InstructionKind, Isa, MAX_ENCODING, ThreadId};
+use rustc_hash::FxHashMap;
+
+/// DynamoRIO's limit on an encoding, which is above that of any real instruction.
+const LONGEST_ENCODING: usize = 17;
+
+/// Events from all files, in the order in which they run.
+#[derive(Debug, Default)]
+pub(super) struct Batch {
+    pub events: Vec<Event>,
+    /// The thread of the latest `Event::Thread`, unless it has ended.
+    thread: Option<ThreadId>,
+}
+
+/// Why decoding stops before the entries run out.
+#[derive(Debug)]
+pub(super) enum Stop {
+    /// What follows ran at this time, so another file may be due first.
+    Timestamp(u64),
+    /// The entry makes no sense.
+    Damage(String),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Decoder {
+    thread: Option<ThreadId>,
+    process_of_thread: FxHashMap<u32, u32>,
+    /// The address of the latest instruction, and of the one after it.
+    last: Option<(u64, u64)>,
+    /// The bytes so far of the next instruction.
+    encoding: Vec<u8>,
+    flush_start: Option<u64>,
+    /// A chunk starts by repeating the latest timestamp and CPU.
+    at_chunk_start: bool,
+    /// Whether the latest entry is a footer.
+    pub ended: bool,
+}
+
+impl Decoder {
+    /// Decodes entries until it has to stop. Gives how many it took, the cause of a stop included.
+    pub(super) fn decode(
+        &mut self,
+        entries: &[[u8; entry::SIZE]],
+        batch: &mut Batch,
+    ) -> (usize, Option<Stop>) {
+        let mut taken = 0;
+        while let Some(bytes) = entries.get(taken) {
+            taken += 1;
+            if let Err(stop) = self.decode_any(Entry::parse(bytes), batch) {
+                return (taken, Some(stop));
+            }
+            let announced = self.thread.is_some() && batch.thread == self.thread;
+            if announced && self.encoding.is_empty() && !self.ended {
+                taken += self.decode_common(&entries[taken..], &mut batch.events);
+            }
+        }
+        (taken, None)
+    }
+
+    /// The hot loop: decodes the leading instructions and accesses, and tells how many there were.
+    fn decode_common(&mut self, entries: &[[u8; entry::SIZE]], events: &mut Vec<Event>) -> usize {
+        let before = events.len();
+        events.extend(
+            entries
+                .iter()
+                .map_while(|bytes| common(Entry::parse(bytes))),
+        );
+        self.note_last_instruction(&events[before..]);
+        events.len() - before
+    }
+
+    fn note_last_instruction(&mut self, events: &[Event]) {
+        let last = events.iter().rev().find_map(|event| match *event {
+            Event::Instruction { pc, length, .. } => Some((pc, pc.wrapping_add(length.into()))),
+            _ => None,
+        });
+        self.last = last.or(self.last);
+    }
+
+    fn decode_any(&mut self, entry: Entry, batch: &mut Batch) -> Result<(), Stop> {
+        self.ended = entry.kind == kind::FOOTER;
+        match entry.kind {
+            kind::HEADER | kind::FOOTER => {}
+            kind::THREAD => self.set_thread(entry.value as u32),
+            kind::PROCESS => {
+                if let Some(thread) = &mut self.thread {
+                    thread.pid = entry.value as u32;
+                    self.process_of_thread.insert(thread.tid, thread.pid);
+                }
+            }
+            kind::THREAD_EXIT => {
+                self.set_thread(entry.value as u32);
+                self.announce(batch);
+                batch.events.push(Event::ThreadExit);
+                batch.thread = None;
+            }
+            kind::MARKER => self.marker(entry, batch)?,
+            kind::ENCODING => {
+                self.encoding.extend(payload(entry)?);
+                if self.encoding.len() > LONGEST_ENCODING {
+                    return Err(damage("an instruction's encoding is too long"));
+                }
+            }
+            _ if self.thread.is_none() => return Err(damage("no thread has been named yet")),
+            _ => {
+                self.announce(batch);
+                self.record(entry, &mut batch.events)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn set_thread(&mut self, tid: u32) {
+        let pid = self.process_of_thread.get(&tid).copied().unwrap_or(0);
+        self.thread = Some(ThreadId { pid, tid });
+    }
+
+    /// Tells of this file's thread, if another has run since it was last told of.
+    fn announce(&self, batch: &mut Batch) {
+        if let Some(thread) = self.thread.filter(|_| batch.thread != self.thread) {
+            batch.thread = self.thread;
+            batch.events.push(Event::Thread(thread));
+        }
+    }
+
+    fn marker(&mut self, entry: Entry, batch: &mut Batch) -> Result<(), Stop> {
+        let event = match entry.size {
+            marker::TIMESTAMP if self.at_chunk_start => None,
+            marker::TIMESTAMP => return Err(Stop::Timestamp(entry.value)),
+            marker::CPU if std::mem::take(&mut self.at_chunk_start) => None,
+            // An unknown CPU is recorded as -1.
+            marker::CPU if (entry.value as i32) < 0 => None,
+            marker::CPU => Some(Event::Cpu(CpuId(entry.value as u32))),
+            marker::KERNEL_EVENT => Some(Event::SignalEnter),
+            marker::KERNEL_RETURN => Some(Event::SignalReturn),
+            marker::FILE_TYPE if entry.value & file_type::X86_64 != 0 => {
+                Some(Event::Isa(Isa::X86_64))
+            }
+            marker::FILE_TYPE if entry.value & file_type::AARCH64 != 0 => {
+                Some(Event::Isa(Isa::Aarch64))
+            }
+            marker::CHUNK_END => {
+                self.at_chunk_start = true;
+                None
+            }
+            _ => None,
+        };
+        self.announce(batch);
+        batch.events.extend(event);
+        Ok(())
+    }
+
+    /// Anything that a thread does.
+    fn record(&mut self, entry: Entry, events: &mut Vec<Event>) -> Result<(), Stop> {
+        let Entry { size, value, .. } = entry;
+        match entry.kind {
+            kind::BUNDLE => {
+                for length in payload(entry)? {
+                    let (_, pc) = self.last.ok_or_else(|| damage("a bundle has no start"))?;
+                    self.instruction(pc, length, Some(InstructionKind::Plain), events);
+                }
+            }
+            kind::CODE_FLUSH | kind::DATA_FLUSH if size == 0 => self.flush_start = Some(value),
+            kind::CODE_FLUSH | kind::DATA_FLUSH => events.push(Event::Flush {
+                address: value,
+                size: size.into(),
+                code: entry.kind == kind::CODE_FLUSH,
+            }),
+            kind::CODE_FLUSH_END | kind::DATA_FLUSH_END => {
+                let start = self.flush_start.take().filter(|&start| start <= value);
+                let address = start.ok_or_else(|| damage("a flush ends before it starts"))?;
+                events.push(Event::Flush {
+                    address,
+                    size: u32::try_from(value - address).unwrap_or(u32::MAX),
+                    code: entry.kind == kind::CODE_FLUSH_END,
+                });
+            }
+            other => {
+                let kind = match other {
+                    kind::REPEAT => None,
+                    kind::MAYBE_REPEAT if self.last.is_some_and(|(pc, _)| pc == value) => None,
+                    kind::MAYBE_REPEAT => Some(InstructionKind::Plain),
+                    _ if instruction_kind(other).is_some() => instruction_kind(other),
+                    _ => {
+                        let unknown = || damage(format!("{other} is not a type of entry"));
+                        events.push(common(entry).ok_or_else(unknown)?);
+                        return Ok(());
+                    }
+                };
+                let too_long = |_| damage(format!("an instruction has {size} bytes"));
+                self.instruction(value, size.try_into().map_err(too_long)?, kind, events);
+            }
+        }
+        Ok(())
+    }
+
+    /// An instruction or, with no kind, a repeat of one.
+    fn instruction(
+        &mut self,
+        pc: u64,
+        length: u8,
+        kind: Option<InstructionKind>,
+        events: &mut Vec<Event>,
+    ) {
+        if length == 0 {
+            return events.push(Event::Pc(pc));
+        }
+        let known = self.encoding.len();
+        if kind.is_some() && known == usize::from(length) && known <= MAX_ENCODING {
+            let mut bytes = [0; MAX_ENCODING];
+            bytes[..known].copy_from_slice(&self.encoding);
+            events.push(Event::Encoding(bytes));
+        }
+        self.encoding.clear();
+        self.last = Some((pc, pc.wrapping_add(length.into())));
+        events.push(match kind {
+            Some(kind) => Event::Instruction { pc, length, kind },
+            None => Event::Repeat(pc),
+        });
+    }
+}
+
+/// The event for an entry that needs no context: an ordinary instruction or an access.
+#[inline(always)]
+fn common(entry: Entry) -> Option<Event> {
+    if let Some(kind) = instruction_kind(entry.kind) {
+        let length = u8::try_from(entry.size).ok().filter(|&length| length > 0)?;
+        let pc = entry.value;
+        return Some(Event::Instruction { pc, length, kind });
+    }
+    Some(Event::Access {
+        address: entry.value,
+        size: entry.size.into(),
+        kind: access_kind(entry.kind)?,
+    })
+}
+
+#[inline(always)]
+fn instruction_kind(kind: u16) -> Option<InstructionKind> {
+    Some(match kind {
+        kind::INSTRUCTION => InstructionKind::Plain,
+        kind::JUMP => InstructionKind::Jump,
+        kind::INDIRECT_JUMP => InstructionKind::IndirectJump,
+        kind::CONDITIONAL | kind::TAKEN | kind::UNTAKEN => InstructionKind::Conditional,
+        kind::CALL => InstructionKind::Call,
+        kind::INDIRECT_CALL => InstructionKind::IndirectCall,
+        kind::RETURN => InstructionKind::Return,
+        kind::SYSENTER => InstructionKind::SystemEntry,
+        _ => return None,
+    })
+}
+
+#[inline(always)]
+fn access_kind(kind: u16) -> Option<AccessKind> {
+    Some(match kind {
+        kind::LOAD => AccessKind::Load,
+        kind::STORE => AccessKind::Store,
+        kind::CODE_PREFETCH => AccessKind::CodePrefetch,
+        kind::FIRST_PREFETCH..=kind::LAST_PREFETCH
+        | kind::FIRST_ARM_PREFETCH..=kind::LAST_ARM_PREFETCH => AccessKind::Prefetch,
+        _ => return None,
+    })
+}
+
+/// The first `size` bytes of an entry's value.
+fn payload(entry: Entry) -> Result<impl Iterator<Item = u8>, Stop> {
+    match entry.size {
+        0..=8 => Ok(entry
+            .value
+            .to_le_bytes()
+            .into_iter()
+            .take(entry.size.into())),
+        size => Err(damage(format!("{size} bytes don't fit in an entry"))),
+    }
+}
+
+fn damage(message: impl Into<String>) -> Stop {
+    Stop::Damage(message.into())
+}

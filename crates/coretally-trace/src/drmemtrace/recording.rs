@@ -1,0 +1,170 @@
+//! Merges a recording's files by time, on one core, while the caller simulates on another.
+
+use super::decode::Batch;
+use super::files;
+use super::source::Source;
+use super::stream::{Next, Stream};
+use crate::{Error, Result};
+use coretally_model::Event;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+/// Large enough to make waking the other thread rare, and small enough to stay in its caches.
+const BATCH_EVENTS: usize = 16 * 1024;
+const BATCHES: usize = 8;
+
+/// How much of a recording has been read, in bytes on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// The bytes read so far.
+    pub done: u64,
+    /// The bytes of all its files.
+    pub total: u64,
+}
+
+/// A drmemtrace recording whose files all start as traces.
+pub struct Recording {
+    path: PathBuf,
+    /// Sorted by name. One that has ended is dropped, with its buffers.
+    streams: Vec<Option<Stream>>,
+    /// The next piece of each stream: the earliest first, and on a tie the first stream.
+    due: BinaryHeap<Reverse<(u64, usize)>>,
+    read_bytes: Arc<AtomicU64>,
+    total_bytes: u64,
+    warnings: Vec<Error>,
+}
+
+impl Recording {
+    /// Opens a trace file, or a folder of them.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut recording = Self {
+            path: path.to_owned(),
+            streams: Vec::new(),
+            due: BinaryHeap::new(),
+            read_bytes: Arc::default(),
+            total_bytes: 0,
+            warnings: Vec::new(),
+        };
+        for file in files::list(path)? {
+            match recording.add(&file) {
+                Ok(()) => {}
+                Err(error) if file == path || files::is_named_as_trace(&file) => {
+                    return Err(files::explain_raw(&file).unwrap_or(error));
+                }
+                Err(mut warning) => {
+                    warning.message += "; the file is left out";
+                    recording.warnings.push(warning);
+                }
+            }
+        }
+        if recording.streams.is_empty() {
+            let message = "this folder holds no drmemtrace trace; name the one that has the \
+                           drmemtrace.*.trace files";
+            return Err(files::explain_raw(path).unwrap_or_else(|| Error::new(path, message)));
+        }
+        Ok(recording)
+    }
+
+    /// Gives all events to `consume`, in batches on the caller's thread, until it breaks.
+    ///
+    /// The result holds warnings: of files that were left out, or that are cut off and were read
+    /// as far as they go. After an error, the events so far can't be trusted.
+    pub fn read(
+        self,
+        mut consume: impl FnMut(&[Event]) -> ControlFlow<()>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Vec<Error>> {
+        let (path, total) = (self.path.clone(), self.total_bytes);
+        let read_bytes = self.read_bytes.clone();
+        thread::scope(|scope| {
+            let (to_consumer, full) = mpsc::channel();
+            let (to_decoder, empty) = mpsc::channel();
+            for _ in 1..BATCHES {
+                // The receiver is alive: it is right here.
+                let _ = to_decoder.send(Vec::new());
+            }
+            let decoder = thread::Builder::new()
+                .name("decode".into())
+                .spawn_scoped(scope, move || self.decode(&to_consumer, &empty))
+                .map_err(|error| Error::new(&path, format!("can't start a thread: {error}")))?;
+            let mut wanted_all = true;
+            for events in full {
+                wanted_all = consume(&events).is_continue();
+                if !wanted_all {
+                    break;
+                }
+                let done = read_bytes.load(Ordering::Relaxed).min(total);
+                progress(Progress { done, total });
+                // The decoder may have finished already.
+                let _ = to_decoder.send(events);
+            }
+            drop(to_decoder);
+            let stopped = |_| Error::new(&path, "the decoder stopped unexpectedly");
+            let warnings = decoder.join().map_err(stopped)??;
+            if wanted_all {
+                progress(Progress { done: total, total });
+            }
+            Ok(warnings)
+        })
+    }
+
+    fn add(&mut self, file: &Path) -> Result<()> {
+        let size = file.metadata().map_err(|e| Error::new(file, e))?.len();
+        let stream = Stream::open(Source {
+            path: file.into(),
+            range: 0..size,
+            progress: self.read_bytes.clone(),
+        })?;
+        let piece = (stream.first_timestamp(), self.streams.len());
+        self.due.push(Reverse(piece));
+        self.streams.push(Some(stream));
+        self.total_bytes += size;
+        Ok(())
+    }
+
+    /// Fills batches until the files end or the consumer leaves.
+    fn decode(
+        mut self,
+        full: &Sender<Vec<Event>>,
+        empty: &Receiver<Vec<Event>>,
+    ) -> Result<Vec<Error>> {
+        let mut batch = Batch::default();
+        loop {
+            self.fill(&mut batch)?;
+            if full.send(batch.events).is_err() || self.due.is_empty() {
+                return Ok(self.warnings);
+            }
+            let Ok(events) = empty.recv() else {
+                return Ok(self.warnings);
+            };
+            batch.events = events;
+            batch.events.clear();
+        }
+    }
+
+    fn fill(&mut self, batch: &mut Batch) -> Result<()> {
+        while batch.events.len() < BATCH_EVENTS
+            && let Some(mut due) = self.due.peek_mut()
+            && let Reverse((_, index)) = *due
+            && let Some(stream) = &mut self.streams[index]
+        {
+            match stream.advance(batch)? {
+                Next::More => {}
+                Next::Piece(time) => *due = Reverse((time, index)),
+                Next::End(warning) => {
+                    PeekMut::pop(due);
+                    self.streams[index] = None;
+                    self.warnings.extend(warning);
+                }
+            }
+        }
+        Ok(())
+    }
+}

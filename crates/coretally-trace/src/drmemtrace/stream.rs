@@ -1,0 +1,131 @@
+//! One file of a recording, read a piece at a time.
+
+use super::container::{self, Bytes};
+use super::decode::{Batch, Decoder, Stop};
+use super::entry::{self, Entry, kind, marker};
+use super::source::Source;
+use crate::{Error, Position, Result};
+use std::io::{ErrorKind, Read};
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+use std::sync::Arc;
+
+const BUFFER_SIZE: usize = 4096 * entry::SIZE;
+const VERSIONS: RangeInclusive<u64> = 1..=7;
+
+/// What a stream has come to.
+pub(super) enum Next {
+    /// More of the same piece.
+    More,
+    /// A piece that ran at this time.
+    Piece(u64),
+    /// Its end, with a warning if that came too soon.
+    End(Option<Error>),
+}
+
+pub(super) struct Stream {
+    path: Arc<Path>,
+    bytes: Bytes,
+    buffer: Vec<u8>,
+    /// The part of the buffer that is still to decode.
+    unread: Range<usize>,
+    /// Whether the container ended too soon.
+    cut_off: bool,
+    entries_taken: u64,
+    decoder: Decoder,
+}
+
+impl Stream {
+    /// Opens a file, and checks that it starts as a trace.
+    pub(super) fn open(source: Source) -> Result<Self> {
+        let path = source.path.clone();
+        let mut stream = Self {
+            bytes: container::open(source).map_err(|error| Error::new(&path, error))?,
+            path,
+            buffer: Vec::with_capacity(BUFFER_SIZE),
+            unread: 0..0,
+            cut_off: false,
+            entries_taken: 0,
+            decoder: Decoder::default(),
+        };
+        stream.refill()?;
+        match check_header(&stream.buffer) {
+            Ok(()) => Ok(stream),
+            Err(message) => Err(Error::at(&stream.path, Position::Entry(1), message)),
+        }
+    }
+
+    /// When its first piece ran. The headers before the first timestamp belong to that piece.
+    pub(super) fn first_timestamp(&self) -> u64 {
+        let mut entries = self.buffer.as_chunks().0.iter().map(Entry::parse);
+        let first = entries.find(|e| (e.kind, e.size) == (kind::MARKER, marker::TIMESTAMP));
+        first.map_or(0, |entry| entry.value)
+    }
+
+    /// Decodes up to the next timestamp, but no more than a buffer.
+    pub(super) fn advance(&mut self, batch: &mut Batch) -> Result<Next> {
+        if self.unread.is_empty() {
+            self.refill()?;
+        }
+        let (entries, rest) = self.buffer[self.unread.clone()].as_chunks();
+        if entries.is_empty() {
+            let whole = self.decoder.ended && rest.is_empty() && !self.cut_off;
+            let message = "the trace is cut off here; only what came before is counted";
+            return Ok(Next::End((!whole).then(|| self.fault(1, message))));
+        }
+        let (taken, stop) = self.decoder.decode(entries, batch);
+        self.unread.start += taken * entry::SIZE;
+        self.entries_taken += taken as u64;
+        match stop {
+            None => Ok(Next::More),
+            Some(Stop::Timestamp(time)) => Ok(Next::Piece(time)),
+            Some(Stop::Damage(why)) => Err(self.fault(0, format!("the trace is damaged: {why}"))),
+        }
+    }
+
+    /// Fills the buffer to its brim, so that only the last one can end in part of an entry.
+    fn refill(&mut self) -> Result<()> {
+        self.buffer.resize(BUFFER_SIZE, 0);
+        let mut filled = 0;
+        while filled < BUFFER_SIZE && !self.cut_off {
+            match self.bytes.read(&mut self.buffer[filled..]) {
+                Ok(0) => break,
+                Ok(read) => filled += read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.cut_off = true,
+                Err(error) => {
+                    let ahead = (filled / entry::SIZE) as u64 + 1;
+                    return Err(self.fault(ahead, format!("the trace can't be read: {error}")));
+                }
+            }
+        }
+        self.buffer.truncate(filled);
+        self.unread = 0..filled;
+        Ok(())
+    }
+
+    /// A fault so many entries after the latest one taken.
+    fn fault(&self, ahead: u64, message: impl std::fmt::Display) -> Error {
+        let position = Position::Entry(self.entries_taken + ahead);
+        Error::at(&self.path, position, message)
+    }
+}
+
+fn check_header(bytes: &[u8]) -> std::result::Result<(), String> {
+    let Some(header) = bytes.first_chunk().map(Entry::parse) else {
+        return Err("this is not a drmemtrace trace: it is empty or cut off at its start".into());
+    };
+    let version = header.value;
+    if (header.kind, header.size) != (kind::HEADER, 0) {
+        Err("this is not a drmemtrace trace: it does not start with a trace's header".into())
+    } else if VERSIONS.contains(&version) {
+        Ok(())
+    } else if VERSIONS.contains(&(version & u64::from(u32::MAX))) {
+        Err("this is a trace of a 32-bit program; only x86-64 and aarch64 can be read".into())
+    } else {
+        let (first, last) = VERSIONS.into_inner();
+        Err(format!(
+            "the trace has version {version}; only {first} to {last} can be read"
+        ))
+    }
+}
