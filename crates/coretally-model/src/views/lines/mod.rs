@@ -1,0 +1,220 @@
+//! Which cache lines are fought over, and by whom.
+//!
+//! Every line has exact counts. A *followed* line also has cells, which say who touched what, and
+//! a sharing tracker. At first every line is followed. As the cells fill memory, a line must have
+//! ever more transfers before it is, so the hot lines of a long run still get their detail.
+
+mod counts;
+mod report;
+mod sample;
+mod sharing;
+mod sites;
+
+pub use counts::{Counts, Loads, Stores};
+pub use report::{Latency, Line, LineOrder, LinesReport, NodeShare, Shares, Site, Span, Summary};
+pub use sample::{Operation, Sample, Source};
+pub use sharing::{Reloads, Sharing};
+
+use super::Address;
+use crate::{Access, NodeId, Observer, ServedBy};
+use counts::{ByClass, Class};
+use rustc_hash::FxHashMap;
+use sharing::Tracker;
+use sites::{Cell, CellKey, NO_CPU, Tally};
+use std::num::NonZeroU32;
+
+/// Each time that this many cells are added, the transfers that a line needs to be followed
+/// double: 0, 1, 2, 4 and so on.
+const CELLS_PER_STEP: usize = 200_000;
+
+/// The widest line, in bytes, whose offsets fit a cell.
+const MAX_LINE_SIZE: u32 = 1 << 15;
+
+/// A line's address and address space.
+type LineKey = (u64, Option<u32>);
+
+/// What is kept for every line touched, so it is small.
+#[derive(Default)]
+struct Record {
+    /// The low bits of each count; the rest is in `Lines::carries`.
+    counts: [u16; Class::COUNT],
+    transfers: u16,
+    home: Option<NodeId>,
+    /// One more than its position among the followed lines.
+    followed: Option<NonZeroU32>,
+}
+
+/// Finds the contended lines in a stream of samples or modelled accesses.
+pub struct Lines {
+    line_size: u32,
+    total: ByClass,
+    summary: Summary,
+    records: FxHashMap<LineKey, Record>,
+    carries: FxHashMap<LineKey, ByClass>,
+    trackers: Vec<Tracker>,
+    cells: FxHashMap<CellKey, Tally>,
+}
+
+impl Lines {
+    /// An empty view of lines of this many bytes: a power of two, up to 32 KiB.
+    pub fn new(line_size: u32) -> Self {
+        Self {
+            line_size: line_size.min(MAX_LINE_SIZE).next_power_of_two(),
+            total: ByClass::default(),
+            summary: Summary::default(),
+            records: FxHashMap::default(),
+            carries: FxHashMap::default(),
+            trackers: Vec::new(),
+            cells: FxHashMap::default(),
+        }
+    }
+
+    /// Counts one access.
+    #[inline]
+    pub fn add(&mut self, sample: &Sample) {
+        let class = Class::of(sample.operation, sample.source);
+        self.total[class.index()] += 1;
+        count_flag(&mut self.summary.locked, sample.locked);
+        count_flag(&mut self.summary.blocked, sample.blocked);
+        let Some(address) = sample.address else {
+            self.summary.without_address += 1;
+            return;
+        };
+        let offset = address as u32 & (self.line_size - 1);
+        let key = (address - u64::from(offset), sample.process);
+        let record = self.records.entry(key).or_default();
+        let count = &mut record.counts[class.index()];
+        *count = count.wrapping_add(1);
+        if *count == 0 {
+            self.carries.entry(key).or_default()[class.index()] += 1 << u16::BITS;
+        }
+        record.transfers = (record.transfers).saturating_add(sample.source.is_transfer().into());
+        record.home = sample.home.or(record.home);
+        if record.followed.is_none() && record.transfers >= transfers_to_follow(self.cells.len()) {
+            self.trackers.push(Tracker::default());
+            record.followed = NonZeroU32::new(self.trackers.len() as u32);
+        }
+        if let Some(followed) = record.followed {
+            self.follow(followed.get() - 1, offset, class, sample);
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, line: u32, offset: u32, class: Class, sample: &Sample) {
+        let size = sample.size.unwrap_or(0).min(self.line_size - offset);
+        if let Some(cpu) = sample.cpu
+            && size > 0
+        {
+            let mask = self.mask(offset, size);
+            self.trackers[line as usize].touch(cpu, mask, class.is_store());
+        }
+        let key = CellKey {
+            pc: sample.pc,
+            line,
+            cpu: sample.cpu.map_or(NO_CPU, |cpu| cpu.0),
+            offset: offset as u16,
+            size: size as u16,
+            class,
+        };
+        let tally = self.cells.entry(key).or_default();
+        tally.node = sample.node;
+        tally.accesses += 1;
+        tally.timed += u64::from(sample.latency.is_some());
+        tally.cycles += u64::from(sample.latency.unwrap_or(0));
+    }
+
+    /// A bit for each byte, or for each 64th of a longer line.
+    fn mask(&self, offset: u32, size: u32) -> u64 {
+        let shift = self.line_size.ilog2().saturating_sub(6);
+        let (first, last) = (offset >> shift, (offset + size - 1) >> shift);
+        (u64::MAX << first) & (u64::MAX >> (63 - last))
+    }
+
+    /// The summary and the shared lines, ranked. Lines under 0.1% are left out unless `all` is set.
+    pub fn finish(self, order: LineOrder, all: bool) -> LinesReport {
+        let shared = || (self.records.iter()).filter(|(_, record)| record.transfers > 0);
+        let mut on_shared = ByClass::default();
+        for (key, record) in shared() {
+            let counts = self.counts_of(key, record);
+            (on_shared.iter_mut().zip(counts)).for_each(|(sum, count)| *sum += count);
+        }
+        let summary = Summary {
+            counts: Counts::new(&self.total),
+            lines: self.records.len() as u64,
+            shared_lines: shared().count() as u64,
+            on_shared_lines: Counts::new(&on_shared),
+            ..self.summary
+        };
+        // The cut comes first, because a line's detail is far bigger than its record.
+        let listed: Vec<_> = shared()
+            .map(|(key, record)| (key, record, Counts::new(&self.counts_of(key, record))))
+            .filter(|(_, _, counts)| all || order.is_major(counts, &summary))
+            .collect();
+        let cells = self.sorted_cells(listed.iter().map(|(_, record, _)| *record));
+        let describe = |&(key, record, counts)| self.describe(key, record, counts, &cells);
+        let mut report = LinesReport {
+            line_size: self.line_size,
+            lines: listed.iter().map(describe).collect(),
+            summary,
+        };
+        report.rank(order);
+        report
+    }
+
+    fn counts_of(&self, key: &LineKey, record: &Record) -> ByClass {
+        let carries = self.carries.get(key).copied().unwrap_or_default();
+        std::array::from_fn(|class| carries[class] + u64::from(record.counts[class]))
+    }
+
+    fn sorted_cells<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Vec<Cell> {
+        let mut wanted = vec![false; self.trackers.len()];
+        for followed in records.filter_map(|record| record.followed) {
+            wanted[followed.get() as usize - 1] = true;
+        }
+        let cells = self.cells.iter().map(|(key, tally)| (*key, *tally));
+        let mut cells: Vec<Cell> = cells.filter(|(key, _)| wanted[key.line as usize]).collect();
+        cells.sort_unstable_by_key(sites::order);
+        cells
+    }
+
+    fn describe(&self, key: &LineKey, record: &Record, counts: Counts, cells: &[Cell]) -> Line {
+        let line = record.followed.map(|followed| followed.get() - 1);
+        let cells = &cells[cells.partition_point(|(key, _)| Some(key.line) < line)..];
+        let cells = &cells[..cells.partition_point(|(key, _)| Some(key.line) == line)];
+        let reloads = line.map(|line| self.trackers[line as usize].reloads());
+        let reloads = reloads.filter(|reloads| *reloads != Reloads::default());
+        let in_sites: u64 = cells.iter().map(|(_, tally)| tally.accesses).sum();
+        Line {
+            address: Address(key.0),
+            process: key.1,
+            share: None,
+            home: record.home,
+            counts,
+            sharing: reloads.map_or(Sharing::Unknown, Reloads::verdict),
+            reloads,
+            bytes: sites::spans(cells),
+            sites: sites::sites(cells, &counts),
+            accesses_without_site: counts.accesses() - in_sites,
+        }
+    }
+}
+
+fn transfers_to_follow(cells: usize) -> u16 {
+    (1u32 << (cells / CELLS_PER_STEP).min(16) >> 1) as u16
+}
+
+#[inline(always)]
+fn count_flag(count: &mut Option<u64>, flag: Option<bool>) {
+    if let Some(flag) = flag {
+        *count.get_or_insert(0) += u64::from(flag);
+    }
+}
+
+impl Observer for Lines {
+    #[inline(always)]
+    fn access(&mut self, access: &Access, served: ServedBy) {
+        if let Some(sample) = Sample::modelled(access, served) {
+            self.add(&sample);
+        }
+    }
+}

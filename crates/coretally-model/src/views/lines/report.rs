@@ -1,0 +1,200 @@
+//! The lines view as plain data.
+
+use super::{Counts, Reloads, Sharing};
+use crate::views::{Address, ratio};
+use crate::{CpuId, NodeId};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+
+/// A line with under one in this many transfers is hidden.
+const HIDDEN_BELOW_ONE_IN: u64 = 1000;
+
+/// All accesses in sum, and the lines that moved between cores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinesReport {
+    /// The bytes in a line.
+    pub line_size: u32,
+    /// All accesses, to any line.
+    pub summary: Summary,
+    /// The shared lines: those with a transfer.
+    pub lines: Vec<Line>,
+}
+
+/// All accesses in sum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    /// Loads and stores by class.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// How many of them were atomic.
+    pub locked: Option<u64>,
+    /// How many of them waited for an earlier store.
+    pub blocked: Option<u64>,
+    /// How many of them had no address, and so are on no line.
+    pub without_address: u64,
+    /// The number of lines touched.
+    pub lines: u64,
+    /// The number of lines with a transfer, listed or hidden.
+    pub shared_lines: u64,
+    /// The accesses to those lines.
+    pub on_shared_lines: Counts,
+}
+
+/// A line that moved between cores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    /// Its first byte.
+    pub address: Address,
+    /// Its address space; none for the kernel's.
+    pub process: Option<u32>,
+    /// Its share, from 0 to 1, of the transfers that the lines are ranked by.
+    pub share: Option<f64>,
+    /// The node that held its page, when last seen.
+    pub home: Option<NodeId>,
+    /// All its accesses.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Why it moves.
+    pub sharing: Sharing,
+    /// The evidence for `sharing`.
+    pub reloads: Option<Reloads>,
+    /// Who touches which bytes, by offset. Bytes that nobody touches are left out.
+    pub bytes: Vec<Span>,
+    /// Its accesses by offset and instruction.
+    pub sites: Vec<Site>,
+    /// Accesses that are in `counts` but in no site: they came before the line was followed.
+    pub accesses_without_site: u64,
+}
+
+/// Neighbouring bytes that the same accesses touch. An access of unknown size is one byte.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    /// The first byte, from the start of the line.
+    pub offset: u32,
+    /// The number of bytes.
+    pub size: u32,
+    /// Loads that touch them.
+    pub loads: u64,
+    /// Stores that touch them.
+    pub stores: u64,
+    /// The CPUs known to load them.
+    pub readers: Vec<CpuId>,
+    /// The CPUs known to store to them.
+    pub writers: Vec<CpuId>,
+}
+
+/// One instruction's accesses to one offset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// The first byte, from the start of the line.
+    pub offset: u32,
+    /// The widest access.
+    pub size: Option<u32>,
+    /// The instruction.
+    pub pc: Address,
+    /// Its accesses.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Its shares of the line's accesses.
+    pub shares: Shares,
+    /// Its mean latencies.
+    pub latency: Latency,
+    /// Where it ran.
+    pub nodes: Vec<NodeShare>,
+}
+
+/// Parts of a whole, from 0 to 1. Each is none where the whole has no such access.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Shares {
+    pub transfers: Option<f64>,
+    pub local_transfers: Option<f64>,
+    pub remote_transfers: Option<f64>,
+    pub stores: Option<f64>,
+    pub store_hits: Option<f64>,
+    pub store_misses: Option<f64>,
+}
+
+impl Shares {
+    pub(super) fn new(part: &Counts, whole: &Counts) -> Self {
+        let share = |of: fn(&Counts) -> u64| ratio(of(part), of(whole));
+        Self {
+            transfers: share(Counts::transfers),
+            local_transfers: share(|counts| counts.local_transfers),
+            remote_transfers: share(|counts| counts.remote_transfers),
+            stores: share(|counts| counts.stores),
+            store_hits: share(|counts| counts.stores_by_source.l1_hit),
+            store_misses: share(|counts| counts.stores_by_source.l1_miss),
+        }
+    }
+}
+
+/// Mean measured latencies, in cycles.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    /// Of local transfers.
+    pub local_transfer: Option<f64>,
+    /// Of remote transfers.
+    pub remote_transfer: Option<f64>,
+    /// Of the loads that were not transfers.
+    pub other_loads: Option<f64>,
+}
+
+/// One node's part in a site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeShare {
+    /// The node, if the recording says.
+    pub node: Option<NodeId>,
+    /// Its CPUs that ran the site.
+    pub cpus: Vec<CpuId>,
+    /// Its shares of the site's accesses.
+    pub shares: Shares,
+}
+
+/// Which transfers to rank lines by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LineOrder {
+    /// Local and remote.
+    #[default]
+    Total,
+    /// Local.
+    Local,
+    /// Remote.
+    Remote,
+}
+
+impl LineOrder {
+    fn transfers(self, counts: &Counts) -> u64 {
+        match self {
+            Self::Total => counts.transfers(),
+            Self::Local => counts.local_transfers,
+            Self::Remote => counts.remote_transfers,
+        }
+    }
+
+    fn total(self, summary: &Summary) -> u64 {
+        self.transfers(&summary.on_shared_lines)
+    }
+
+    pub(super) fn is_major(self, line: &Counts, summary: &Summary) -> bool {
+        self.transfers(line) >= self.total(summary).div_ceil(HIDDEN_BELOW_ONE_IN).max(1)
+    }
+}
+
+impl LinesReport {
+    /// Puts the line with the most such transfers first, and sets each line's share of them.
+    pub fn rank(&mut self, order: LineOrder) {
+        for line in &mut self.lines {
+            line.share = ratio(order.transfers(&line.counts), order.total(&self.summary));
+        }
+        self.lines.sort_by_cached_key(|line| {
+            let transfers = (order.transfers(&line.counts), line.counts.transfers());
+            (Reverse(transfers), line.address, line.process)
+        });
+    }
+
+    /// Drops the lines that have under 0.1% of such transfers, from a report that was saved whole.
+    pub fn hide_minor(&mut self, order: LineOrder) {
+        (self.lines).retain(|line| order.is_major(&line.counts, &self.summary));
+    }
+}

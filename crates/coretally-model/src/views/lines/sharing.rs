@@ -1,0 +1,129 @@
+//! Tells true sharing from false, by which bytes each CPU needed.
+//!
+//! A CPU *reloads* a line when it touches it after another CPU wrote to it. The reload is true
+//! sharing if, before its next reload, the CPU touches a byte that another wrote and that it has
+//! not yet seen. Otherwise the line moved for nothing: false sharing.
+
+use crate::CpuId;
+use serde::{Deserialize, Serialize};
+
+/// A kind is named if it has at least one in this many reloads. The cut keeps the one read of the
+/// results, at the end of a run, from turning every case of false sharing into both.
+const ONE_IN: u64 = 20;
+
+/// Why a line moves between CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    /// They use the same bytes.
+    True,
+    /// They use different bytes, which padding would part.
+    False,
+    /// Some of each.
+    Both,
+    /// Access sizes are not known.
+    Unknown,
+}
+
+/// How often CPUs came back to a line that another had written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reloads {
+    /// They used what the other wrote.
+    pub true_sharing: u64,
+    /// They did not.
+    pub false_sharing: u64,
+}
+
+impl Reloads {
+    fn total(self) -> u64 {
+        self.true_sharing + self.false_sharing
+    }
+
+    pub(super) fn verdict(self) -> Sharing {
+        let matters = |count: u64| count > 0 && count >= self.total().div_ceil(ONE_IN);
+        match (matters(self.true_sharing), matters(self.false_sharing)) {
+            (true, true) => Sharing::Both,
+            (true, false) => Sharing::True,
+            (false, true) => Sharing::False,
+            (false, false) => Sharing::Unknown,
+        }
+    }
+}
+
+/// A CPU's first touch finds what set-up code wrote, which says little about the steady state.
+#[derive(Clone, Copy)]
+enum Visit {
+    First,
+    Later,
+}
+
+struct Party {
+    cpu: CpuId,
+    /// What others wrote since it last needed anything of theirs.
+    unseen: u64,
+    /// The line's `version` at its latest access.
+    version: u64,
+    /// Its latest reload, while that still counts as false.
+    needless: Option<Visit>,
+}
+
+/// Follows one line. A mask has one bit for each 64th of the line.
+#[derive(Default)]
+pub(super) struct Tracker {
+    /// Sorted by CPU.
+    parties: Vec<Party>,
+    written: u64,
+    /// The number of stores so far.
+    version: u64,
+    /// What every other party already has as unseen, while one CPU has the line to itself.
+    announced: u64,
+    reloads: [Reloads; 2],
+}
+
+impl Tracker {
+    #[inline]
+    pub(super) fn touch(&mut self, cpu: CpuId, mask: u64, writes: bool) {
+        let (index, visit) = match self.parties.binary_search_by_key(&cpu, |party| party.cpu) {
+            Ok(index) => (index, Visit::Later),
+            Err(index) => {
+                let party = Party {
+                    cpu,
+                    unseen: self.written,
+                    version: 0,
+                    needless: None,
+                };
+                self.parties.insert(index, party);
+                (index, Visit::First)
+            }
+        };
+        let party = &mut self.parties[index];
+        if party.version != self.version {
+            self.reloads[visit as usize].false_sharing += 1;
+            party.needless = Some(visit);
+            self.announced = 0;
+        }
+        if party.unseen & mask != 0 {
+            party.unseen = 0;
+            self.announced = 0;
+            if let Some(visit) = party.needless.take() {
+                self.reloads[visit as usize].false_sharing -= 1;
+                self.reloads[visit as usize].true_sharing += 1;
+            }
+        }
+        self.version += u64::from(writes);
+        party.version = self.version;
+        if writes && mask & !self.announced != 0 {
+            self.written |= mask;
+            self.announced |= mask;
+            for other in self.parties.iter_mut().filter(|other| other.cpu != cpu) {
+                other.unseen |= mask;
+            }
+        }
+    }
+
+    /// First visits count only for a line that no CPU came back to.
+    pub(super) fn reloads(&self) -> Reloads {
+        let [first, later] = self.reloads;
+        if later.total() > 0 { later } else { first }
+    }
+}

@@ -1,0 +1,137 @@
+//! Sums the cells of one line into its sites and byte spans.
+
+use super::counts::{ByClass, Class};
+use super::{Counts, Latency, NodeShare, Shares, Site, Span};
+use crate::views::{Address, ratio};
+use crate::{CpuId, NodeId};
+use std::hash::{Hash, Hasher};
+
+/// Stands for a CPU that the source does not name.
+pub(super) const NO_CPU: u32 = u32::MAX;
+
+/// Accesses that are alike in everything that the report tells apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct CellKey {
+    pub(super) pc: u64,
+    /// The line's position among the followed lines.
+    pub(super) line: u32,
+    pub(super) cpu: u32,
+    pub(super) offset: u16,
+    /// Zero if unknown.
+    pub(super) size: u16,
+    pub(super) class: Class,
+}
+
+impl Hash for CellKey {
+    /// Three words hash in half the time of six fields.
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let bytes = u64::from(self.offset) << 16 | u64::from(self.size);
+        state.write_u64(self.pc);
+        state.write_u64(u64::from(self.line) << 32 | u64::from(self.cpu));
+        state.write_u64(bytes << 8 | self.class.index() as u64);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) node: Option<NodeId>,
+    pub(super) accesses: u64,
+    /// How many of the accesses had a latency.
+    pub(super) timed: u64,
+    pub(super) cycles: u64,
+}
+
+pub(super) type Cell = (CellKey, Tally);
+
+/// The order in which [`sites`] needs the cells.
+pub(super) fn order((key, tally): &Cell) -> impl Ord + use<> {
+    (key.line, key.offset, key.pc, tally.node)
+}
+
+pub(super) fn sites(cells: &[Cell], line: &Counts) -> Vec<Site> {
+    let site = |cells: &[Cell]| {
+        let counts = count(cells);
+        let node = |cells: &[Cell]| NodeShare {
+            node: cells[0].1.node,
+            cpus: cpus(cells.iter()),
+            shares: Shares::new(&count(cells), &counts),
+        };
+        let widest = cells.iter().map(|(key, _)| key.size).max();
+        Site {
+            offset: cells[0].0.offset.into(),
+            size: widest.filter(|&size| size > 0).map(u32::from),
+            pc: Address(cells[0].0.pc),
+            counts,
+            shares: Shares::new(&counts, line),
+            latency: Latency {
+                local_transfer: mean_latency(cells, Class::is_local_transfer),
+                remote_transfer: mean_latency(cells, Class::is_remote_transfer),
+                other_loads: mean_latency(cells, |class| {
+                    !(class.is_store() || class.is_local_transfer() || class.is_remote_transfer())
+                }),
+            },
+            nodes: cells
+                .chunk_by(|a, b| a.1.node == b.1.node)
+                .map(node)
+                .collect(),
+        }
+    };
+    let same_site = |(a, _): &Cell, (b, _): &Cell| (a.offset, a.pc) == (b.offset, b.pc);
+    cells.chunk_by(same_site).map(site).collect()
+}
+
+/// Cuts the line wherever an access starts or ends.
+pub(super) fn spans(cells: &[Cell]) -> Vec<Span> {
+    let bytes = |key: &CellKey| {
+        let start = u32::from(key.offset);
+        start..start + u32::from(key.size.max(1))
+    };
+    let ranges = cells.iter().map(|(key, _)| bytes(key));
+    let cuts = distinct(ranges.flat_map(|range| [range.start, range.end]));
+    let span = |cut: &[u32]| {
+        let touching = |store| {
+            (cells.iter())
+                .filter(move |(key, _)| key.class.is_store() == store)
+                .filter(|(key, _)| bytes(key).contains(&cut[0]))
+        };
+        Span {
+            offset: cut[0],
+            size: cut[1] - cut[0],
+            loads: touching(false).map(|(_, tally)| tally.accesses).sum(),
+            stores: touching(true).map(|(_, tally)| tally.accesses).sum(),
+            readers: cpus(touching(false)),
+            writers: cpus(touching(true)),
+        }
+    };
+    let spans = cuts.windows(2).map(span);
+    spans.filter(|span| span.loads + span.stores > 0).collect()
+}
+
+fn count(cells: &[Cell]) -> Counts {
+    let mut by_class = ByClass::default();
+    for (key, tally) in cells {
+        by_class[key.class.index()] += tally.accesses;
+    }
+    Counts::new(&by_class)
+}
+
+fn mean_latency(cells: &[Cell], wanted: fn(Class) -> bool) -> Option<f64> {
+    let tallies = || cells.iter().filter(|(key, _)| wanted(key.class));
+    ratio(
+        tallies().map(|(_, tally)| tally.cycles).sum(),
+        tallies().map(|(_, tally)| tally.timed).sum(),
+    )
+}
+
+fn cpus<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<CpuId> {
+    let known = cells.map(|(key, _)| key.cpu).filter(|&cpu| cpu != NO_CPU);
+    distinct(known.map(CpuId))
+}
+
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_unstable();
+    items.dedup();
+    items
+}

@@ -1,0 +1,56 @@
+//! The routines view as plain data.
+
+use crate::views::Address;
+use serde::{Deserialize, Serialize};
+
+/// Every call stack that ran. Costs are exclusive, so any sum over stacks counts nothing twice.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RoutinesReport {
+    /// The stacks of all threads, merged. A parent comes before its children.
+    pub stacks: Vec<Stack>,
+}
+
+/// A function, reached by one chain of calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    /// The caller's position in the list.
+    pub parent: Option<usize>,
+    /// The function's entry. None marks the overflow entry: a root with no costs, whose children
+    /// are the functions that ran beyond the limits.
+    pub function: Option<Address>,
+    /// How often it was entered, by a call, a tail call or a signal.
+    pub calls: u64,
+    /// Instructions executed.
+    pub instructions: Option<u64>,
+    /// Demand misses of code and data, for each level of cache from the first.
+    pub misses: Vec<u64>,
+    /// The 8-byte words in the data lines that it brought in from memory.
+    pub words_fetched: u64,
+    /// How many of those words were then touched, by any function.
+    pub words_used: u64,
+    /// Modelled cycles for the instructions themselves.
+    pub base_cycles: u64,
+    /// Modelled cycles for its accesses.
+    pub memory_cycles: MemoryCycles,
+    /// Floating-point operations, if every instruction's encoding is known.
+    pub flops: Option<u64>,
+}
+
+/// Modelled cycles, by what served the accesses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryCycles {
+    /// Each level of cache, from the first.
+    pub caches: Vec<u64>,
+    /// Other cores' caches.
+    pub transfers: u64,
+    /// Memory.
+    pub dram: u64,
+}
+
+impl Stack {
+    /// Base and memory cycles.
+    pub fn cycles(&self) -> u64 {
+        let memory = &self.memory_cycles;
+        self.base_cycles + memory.caches.iter().sum::<u64>() + memory.transfers + memory.dram
+    }
+}
