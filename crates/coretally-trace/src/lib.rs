@@ -3,11 +3,17 @@
 //! This crate is internal to the `coretally` command, and any release may change it.
 
 mod config;
+mod decode;
 mod drmemtrace;
 mod error;
 mod miss_dump;
+mod names;
+mod perf;
 
 pub use config::{Config, parse_size};
+pub use decode::DECODER;
 pub use drmemtrace::{Progress, Recording};
 pub use error::{Error, Position, Result};
 pub use miss_dump::MissDump;
+pub use names::{Mapping, Name, Names, read_module_list};
+pub use perf::{PERF_LINE_SIZE, PerfRecording, is_perf_data, read_perf_data};

@@ -1,0 +1,165 @@
+//! One file of symbols: an ELF file or a listing.
+
+use super::symbols::{Symbol, Symbols};
+use super::{Mapping, listing, read_bounded};
+use crate::{Error, Result};
+use addr2line::Loader;
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol};
+use object::{SectionKind, SymbolKind, elf};
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+const PAGE: u64 = 4096;
+
+/// Where the sources of standard libraries lie.
+const LIBRARY_SOURCES: [&str; 3] = ["/rustc/", "/lib/rustlib/src/", "/usr/include/"];
+
+/// A loadable segment of an ELF file.
+struct Segment {
+    address: u64,
+    in_file: Range<u64>,
+    is_code: bool,
+}
+
+/// What only an ELF file has.
+struct Elf {
+    segments: Vec<Segment>,
+    is_fixed: bool,
+    build_id: Option<Vec<u8>>,
+    dwarf: OnceCell<Option<Loader>>,
+}
+
+pub(super) struct Binary {
+    pub(super) path: PathBuf,
+    pub(super) symbols: Symbols,
+    elf: Option<Elf>,
+}
+
+impl Binary {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let bytes = read_bounded(path)?;
+        let (symbols, elf) = if bytes.starts_with(&elf::ELFMAG) {
+            let fault = |error| Error::new(path, format!("not a whole 64-bit ELF file: {error}"));
+            let (symbols, elf) = parse_elf(&bytes).map_err(fault)?;
+            (symbols, Some(elf))
+        } else {
+            (listing::parse(path, &bytes)?, None)
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            symbols: Symbols::new(symbols),
+            elf,
+        })
+    }
+
+    /// Whether its addresses are those of the running program. A listing doesn't say, so it is
+    /// taken to be relative if its code lies low and outside all that was mapped.
+    pub(super) fn is_fixed(&self, mappings: &[Mapping]) -> bool {
+        match (&self.elf, self.symbols.functions().next()) {
+            (Some(elf), _) => elf.is_fixed,
+            (None, Some(code)) => {
+                mappings.is_empty()
+                    || code.start > u32::MAX.into()
+                    || mappings.iter().any(|m| m.range.contains(&code.start))
+            }
+            (None, None) => true,
+        }
+    }
+
+    /// Whether it is known to be another build than the one that was mapped.
+    pub(super) fn differs_from(&self, mapping: &Mapping) -> bool {
+        let own = self.elf.as_ref().and_then(|elf| elf.build_id.as_ref());
+        // perf pads or cuts an id to 20 bytes.
+        (own.zip(mapping.build_id.as_ref()))
+            .is_some_and(|(a, b)| a.iter().zip(b).any(|(a, b)| a != b))
+    }
+
+    /// What to add to its addresses to get those in `mapping`.
+    pub(super) fn bias(&self, mapping: &Mapping) -> u64 {
+        let (start, offset) = (mapping.range.start, mapping.file_offset);
+        let end = offset.saturating_add(mapping.range.end.saturating_sub(start));
+        let segments = self.elf.iter().flat_map(|elf| &elf.segments);
+        let mapped = segments
+            .filter(|segment| segment.is_code || offset == 0)
+            .find(|segment| segment.in_file.start < end && offset < segment.in_file.end);
+        let linked_start = match mapped {
+            Some(segment) => {
+                (segment.address.wrapping_sub(segment.in_file.start)).wrapping_add(offset)
+            }
+            None if offset == 0 => 0,
+            // With no segments to go by, the mapping starts at the page of the first function.
+            None => self
+                .symbols
+                .functions()
+                .next()
+                .map_or(offset, |code| code.start / PAGE * PAGE),
+        };
+        start.wrapping_sub(linked_start)
+    }
+
+    /// The file and line of the code at this address. Of inlined code, it is the innermost line
+    /// outside the standard library: the user's `fetch_add`, not the intrinsic beneath it.
+    pub(super) fn source(&self, address: u64) -> Option<(String, Option<u32>)> {
+        let dwarf = self
+            .elf
+            .as_ref()?
+            .dwarf
+            .get_or_init(|| Loader::new(&self.path).ok());
+        let mut frames = dwarf.as_ref()?.find_frames(address).ok()?;
+        let mut innermost = None;
+        while let Ok(Some(frame)) = frames.next() {
+            let Some((file, line)) = frame.location.and_then(|at| Some((at.file?, at.line))) else {
+                continue;
+            };
+            if !LIBRARY_SOURCES.iter().any(|folder| file.contains(folder)) {
+                return Some((file.to_owned(), line));
+            }
+            innermost.get_or_insert_with(|| (file.to_owned(), line));
+        }
+        innermost
+    }
+}
+
+fn parse_elf(bytes: &[u8]) -> object::Result<(Vec<Symbol>, Elf)> {
+    let file = ElfFile64::<Endianness>::parse(bytes)?;
+    let endian = file.endian();
+    let symbols = (file.symbols().chain(file.dynamic_symbols())).filter_map(|symbol| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        let is_code = match symbol.kind() {
+            SymbolKind::Text => true,
+            SymbolKind::Data => false,
+            SymbolKind::Unknown | SymbolKind::Label => section.kind() == SectionKind::Text,
+            _ => return None,
+        };
+        Some(Symbol {
+            address: symbol.address(),
+            size: symbol.size(),
+            is_code,
+            name: symbol
+                .name()
+                .ok()
+                .filter(|name| !name.is_empty())?
+                .to_owned(),
+        })
+    });
+    let headers = file.elf_program_headers().iter();
+    let segments = headers
+        .filter(|header| header.p_type(endian) == elf::PT_LOAD)
+        .map(|header| {
+            let (offset, size) = header.file_range(endian);
+            Segment {
+                address: header.p_vaddr(endian),
+                in_file: offset..offset.saturating_add(size),
+                is_code: header.p_flags(endian).contains(elf::PF_X),
+            }
+        });
+    let elf = Elf {
+        segments: segments.collect(),
+        is_fixed: file.kind() == ObjectKind::Executable,
+        build_id: file.build_id().ok().flatten().map(Vec::from),
+        dwarf: OnceCell::new(),
+    };
+    Ok((symbols.collect(), elf))
+}

@@ -1,0 +1,240 @@
+//! Gives addresses their symbols and source lines.
+
+mod binary;
+mod listing;
+mod modules;
+mod symbols;
+
+pub use modules::read_module_list;
+
+use crate::{Error, Result};
+use binary::Binary;
+use coretally_model::views::Address;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+/// The largest file of symbols.
+const MAX_FILE_SIZE: u64 = 4 << 30;
+
+/// Where a recorded program had the code of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Mapping {
+    /// The process; none if it holds for all.
+    pub process: Option<u32>,
+    /// The addresses.
+    pub range: Range<u64>,
+    /// The part of the file that is at the first address.
+    pub file_offset: u64,
+    /// The file, on the recorded machine.
+    pub path: PathBuf,
+    /// Which build of it.
+    pub build_id: Option<Vec<u8>>,
+}
+
+/// What is known of an address. It displays as `symbol`, `symbol+0x8` or the bare address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Name {
+    /// The address itself.
+    pub address: Address,
+    /// The function or variable that holds it, demangled.
+    pub symbol: Option<String>,
+    /// How far into that symbol it is.
+    pub offset: Option<u64>,
+    /// The mapped file that it belongs to.
+    pub object: Option<String>,
+    /// The source file of the code there.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<u32>,
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.symbol, self.offset) {
+            (Some(symbol), Some(offset @ 1..)) => write!(f, "{symbol}+{offset:#x}"),
+            (Some(symbol), _) => f.write_str(symbol),
+            (None, _) => self.address.fmt(f),
+        }
+    }
+}
+
+/// Names addresses from the files that were mapped, and from those that the user gives.
+pub struct Names {
+    /// In order of address.
+    mappings: Vec<Mapping>,
+    /// The file that was mapped first.
+    program: Option<PathBuf>,
+    /// Given files whose addresses need no mapping.
+    fixed: Vec<Binary>,
+    /// What stands for each mapped path, once it has been asked for.
+    mapped: FxHashMap<PathBuf, Option<Rc<Binary>>>,
+    warnings: Vec<Error>,
+}
+
+impl Names {
+    /// Names from these mappings, given in the order of loading. Files are opened when needed.
+    pub fn new(mut mappings: Vec<Mapping>) -> Self {
+        let program = mappings.first().map(|mapping| mapping.path.clone());
+        mappings.sort_by_key(|mapping| mapping.range.start);
+        Self {
+            mappings,
+            program,
+            fixed: Vec::new(),
+            mapped: FxHashMap::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Adds an ELF file or an `nm` listing. If its addresses are relative, it stands for the
+    /// mapped file whose name its own begins with, or else for the program.
+    pub fn add_symbols(&mut self, path: &Path) -> Result<()> {
+        let binary = Binary::open(path)?;
+        let own_name = file_name(path);
+        let namesake = (self.mappings.iter().map(|mapping| &mapping.path))
+            .filter(|mapped| own_name.starts_with(&file_name(mapped)))
+            .max_by_key(|mapped| file_name(mapped).len());
+        if binary.is_fixed(&self.mappings) {
+            self.fixed.push(binary);
+        } else if let Some(mapped) = namesake.or(self.program.as_ref()) {
+            self.mapped.insert(mapped.clone(), Some(Rc::new(binary)));
+        } else {
+            let message = "the recording does not say where this was loaded, so it names nothing; \
+                           put the recording's modules.log beside the trace";
+            self.warnings.push(Error::new(path, message));
+        }
+        Ok(())
+    }
+
+    /// The name of an address of code or data in this process, or in any if none is given.
+    pub fn name(&mut self, process: Option<u32>, address: Address) -> Name {
+        let applies = |m: &&Mapping| process.zip(m.process).is_none_or(|(a, b)| a == b);
+        let split = self
+            .mappings
+            .partition_point(|m| m.range.start <= address.0);
+        let (below, above) = self.mappings.split_at(split);
+        // Only code is listed, and a file's data lies on either side of its code.
+        let neighbours = [below.iter().rfind(applies), above.iter().find(applies)];
+        let holder = neighbours[0].filter(|mapping| mapping.range.contains(&address.0));
+        let unnamed = Name {
+            address,
+            object: holder.map(|mapping| file_name(&mapping.path)),
+            ..Name::default()
+        };
+        if let Some(name) = self
+            .fixed
+            .iter()
+            .find_map(|binary| look_up(binary, 0, &unnamed))
+        {
+            return name;
+        }
+        let candidates = if holder.is_some() {
+            [holder, None]
+        } else {
+            neighbours
+        };
+        let candidates = candidates.map(|mapping| mapping.cloned());
+        let named = candidates.iter().flatten().find_map(|mapping| {
+            let binary = self.binary(mapping)?;
+            let name = look_up(&binary, binary.bias(mapping), &unnamed)?;
+            let object = Some(file_name(&mapping.path));
+            Some(Name { object, ..name })
+        });
+        named.unwrap_or(unnamed)
+    }
+
+    /// The extent of every known function, for the routines view.
+    pub fn functions(&mut self) -> Vec<Range<u64>> {
+        let mut all: Vec<_> = self
+            .fixed
+            .iter()
+            .flat_map(|b| b.symbols.functions())
+            .collect();
+        for mapping in self.mappings.clone() {
+            let is_given = all.iter().any(|code| mapping.range.contains(&code.start));
+            if !is_given && let Some(binary) = self.binary(&mapping) {
+                let bias = binary.bias(&mapping);
+                let shift =
+                    |code: Range<u64>| code.start.wrapping_add(bias)..code.end.wrapping_add(bias);
+                all.extend(binary.symbols.functions().map(shift));
+            }
+        }
+        all
+    }
+
+    /// Files that were needed so far, and could not be used.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+
+    fn binary(&mut self, mapping: &Mapping) -> Option<Rc<Binary>> {
+        let path = &mapping.path;
+        if !self.mapped.contains_key(path) {
+            // `[vdso]` and `//anon` are not files, and a device must not be opened.
+            let is_path =
+                path.is_absolute() && !path.as_os_str().as_encoded_bytes().starts_with(b"//");
+            let opened = is_path.then(|| match path.is_file() {
+                true => Binary::open(path),
+                false => Err(Error::new(
+                    path,
+                    "not here, so it gives no names; pass a copy with --symbols",
+                )),
+            });
+            let binary = opened.and_then(|result| result.map_err(|e| self.warnings.push(e)).ok());
+            self.mapped.insert(path.clone(), binary.map(Rc::new));
+        }
+        let binary = self.mapped[path].clone()?;
+        if binary.differs_from(mapping) {
+            let message = "not the build that was recorded, so it gives no names; pass that one with --symbols";
+            self.warnings.push(Error::new(&binary.path, message));
+            self.mapped.insert(path.clone(), None);
+            return None;
+        }
+        Some(binary)
+    }
+}
+
+fn look_up(binary: &Binary, bias: u64, unnamed: &Name) -> Option<Name> {
+    let address = unnamed.address.0.wrapping_sub(bias);
+    let symbol = binary.symbols.find(address)?;
+    let (file, line) = symbol
+        .is_code
+        .then(|| binary.source(address))
+        .flatten()
+        .unzip();
+    Some(Name {
+        symbol: Some(symbol.demangled()),
+        offset: Some(address - symbol.address),
+        file,
+        line: line.flatten(),
+        ..unnamed.clone()
+    })
+}
+
+fn file_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or(path.as_os_str());
+    name.to_string_lossy().into_owned()
+}
+
+fn read_bounded(path: &Path) -> Result<Vec<u8>> {
+    let fault = |error| Error::new(path, error);
+    let file = File::open(path).map_err(fault)?;
+    let mut bytes = Vec::new();
+    if file.metadata().map_err(fault)?.len() <= MAX_FILE_SIZE {
+        file.take(MAX_FILE_SIZE + 1)
+            .read_to_end(&mut bytes)
+            .map_err(fault)?;
+        if bytes.len() as u64 <= MAX_FILE_SIZE {
+            return Ok(bytes);
+        }
+    }
+    Err(Error::new(
+        path,
+        "it is over the limit of 4 GiB; give what `nm -nS` prints for it",
+    ))
+}

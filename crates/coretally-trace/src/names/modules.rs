@@ -1,0 +1,96 @@
+//! `modules.log`, the list of files that a drmemtrace recording had loaded.
+
+use super::listing::hex;
+use super::{Mapping, read_bounded};
+use crate::{Error, Position, Result};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// Where the list lies, from a trace's folder.
+const PLACES: [&str; 5] = [
+    "modules.log",
+    "aux/modules.log",
+    "raw/modules.log",
+    "../aux/modules.log",
+    "../raw/modules.log",
+];
+
+/// The modules of the trace in this file or folder; none if no list lies beside it.
+pub fn read_module_list(trace: &Path) -> Result<Vec<Mapping>> {
+    let folder = trace.parent().filter(|_| !trace.is_dir()).unwrap_or(trace);
+    let mut lists = PLACES.iter().map(|place| folder.join(place));
+    match lists.find(|list| list.is_file()) {
+        Some(list) => parse(&list, &read_bounded(&list)?),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn parse(path: &Path, mut rest: &[u8]) -> Result<Vec<Mapping>> {
+    let fault = |line, what| Error::at(path, Position::Line(line), format!("expected {what}"));
+    until(&mut rest, b'\n')
+        .filter(|title| {
+            title
+                .trim_start_matches('\u{feff}')
+                .starts_with("Module Table:")
+        })
+        .ok_or_else(|| fault(1, "`Module Table:`"))?;
+    let columns: Vec<&str> = until(&mut rest, b'\n')
+        .and_then(|line| line.strip_prefix("Columns:"))
+        .ok_or_else(|| fault(2, "`Columns:`"))?
+        .split(',')
+        .map(str::trim)
+        .take_while(|&column| column != "path" && !column.starts_with('('))
+        .collect();
+    let mut modules: Vec<Mapping> = Vec::new();
+    let mut line = 3;
+    while !rest.trim_ascii().is_empty() {
+        let (segment, is_first) =
+            row(&mut rest, &columns).ok_or_else(|| fault(line, "a module"))?;
+        match modules.last_mut() {
+            _ if is_first => modules.push(segment),
+            Some(module) if module.path == segment.path => module.range.end = segment.range.end,
+            _ => {}
+        }
+        line += 1;
+    }
+    Ok(modules)
+}
+
+/// One segment, and whether it is the first of its module.
+fn row(rest: &mut &[u8], columns: &[&str]) -> Option<(Mapping, bool)> {
+    let fields: Vec<&str> = columns
+        .iter()
+        .map(|_| until(rest, b','))
+        .collect::<Option<_>>()?;
+    let field = |name| Some(fields[columns.iter().position(|&column| column == name)?]);
+    // The tracer adds `v#1,SIZE,` and that many raw bytes: the code of the vdso.
+    if rest.trim_ascii_start().starts_with(b"v#") {
+        until(rest, b',')?;
+        let size: usize = until(rest, b',')?.parse().ok()?;
+        *rest = rest.get(size..)?;
+    }
+    let end = rest
+        .iter()
+        .position(|&byte| byte == b'\n')
+        .unwrap_or(rest.len());
+    let path = OsStr::from_bytes(rest.split_off(..end)?.trim_ascii());
+    let mapping = Mapping {
+        process: None,
+        range: hex(field("start").or(field("base"))?)?..hex(field("end")?)?,
+        file_offset: 0,
+        path: path.into(),
+        build_id: None,
+    };
+    Some((
+        mapping,
+        field("containing_id").is_none_or(|id| Some(id) == field("id")),
+    ))
+}
+
+/// Takes the text before `separator`, trimmed, and the separator.
+fn until<'a>(rest: &mut &'a [u8], separator: u8) -> Option<&'a str> {
+    let end = rest.iter().position(|&byte| byte == separator)?;
+    let taken = rest.split_off(..=end)?;
+    Some(str::from_utf8(&taken[..end]).ok()?.trim())
+}

@@ -1,0 +1,125 @@
+//! Which code each process had mapped.
+
+use super::fields::Fields;
+use crate::Mapping;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+const MISC_DATA: u16 = 1 << 13;
+const MISC_BUILD_ID: u16 = 1 << 14;
+const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
+const BUILD_ID_BYTES: usize = 20;
+
+/// How many generations back a forked process may find its mappings.
+const MAX_ANCESTORS: usize = 64;
+
+/// Each method that takes a record gives `None` if that is too short.
+#[derive(Default)]
+pub(super) struct Processes {
+    /// Each with its place in the order of loading.
+    mappings: FxHashMap<Mapping, usize>,
+    parents: FxHashMap<u32, u32>,
+    build_ids: FxHashMap<PathBuf, Vec<u8>>,
+    sampled: FxHashSet<Option<u32>>,
+    latest_sampled: Option<Option<u32>>,
+}
+
+impl Processes {
+    pub(super) fn map(
+        &mut self,
+        misc: u16,
+        mut body: Fields,
+        is_second_version: bool,
+    ) -> Option<()> {
+        let (pid, _thread) = (body.u32()?, body.u32()?);
+        let (start, length, file_offset) = (body.u64()?, body.u64()?, body.u64()?);
+        let mut build_id = None;
+        if is_second_version {
+            let identity = body.bytes(32)?;
+            let size = usize::from(identity[0]).min(BUILD_ID_BYTES);
+            build_id = (misc & MISC_BUILD_ID != 0).then(|| identity[4..4 + size].to_vec());
+        }
+        if misc & MISC_DATA == 0 {
+            let mapping = Mapping {
+                process: (pid != u32::MAX).then_some(pid),
+                range: start..start.saturating_add(length),
+                file_offset,
+                path: path(body),
+                build_id,
+            };
+            let next = self.mappings.len();
+            self.mappings.entry(mapping).or_insert(next);
+        }
+        Some(())
+    }
+
+    pub(super) fn fork(&mut self, mut body: Fields) -> Option<()> {
+        let (child, parent) = (body.u32()?, body.u32()?);
+        if child != parent {
+            self.parents.insert(child, parent);
+        }
+        Some(())
+    }
+
+    pub(super) fn build_id(&mut self, misc: u16, mut body: Fields) -> Option<()> {
+        let (_pid, id) = (body.u32()?, body.bytes(24)?);
+        let stated = (misc & MISC_BUILD_ID_SIZE != 0).then_some(usize::from(id[BUILD_ID_BYTES]));
+        let size = stated.unwrap_or(BUILD_ID_BYTES).min(BUILD_ID_BYTES);
+        self.build_ids.insert(path(body), id[..size].to_vec());
+        Some(())
+    }
+
+    /// The header's section, which is a row of records.
+    pub(super) fn build_ids(&mut self, mut section: Fields) -> Option<()> {
+        while !section.0.is_empty() {
+            let (_kind, misc, size) = (section.u32()?, section.u16()?, section.u16()?);
+            self.build_id(misc, Fields(section.bytes(size.checked_sub(8)?.into())?))?;
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn note_sample(&mut self, pid: Option<u32>) {
+        if self.latest_sampled.replace(pid) != Some(pid) {
+            self.sampled.insert(pid);
+        }
+    }
+
+    /// The mappings of the sampled processes in the order of loading, then the kernel's.
+    pub(super) fn finish(self) -> Vec<Mapping> {
+        let mappers: FxHashSet<_> = self.mappings.keys().filter_map(|m| m.process).collect();
+        // A process that mapped nothing runs the code of the ancestor that it was forked from.
+        let mut heirs = FxHashMap::<u32, Vec<u32>>::default();
+        for &pid in self.sampled.iter().flatten() {
+            let line = std::iter::successors(Some(pid), |pid| self.parents.get(pid).copied());
+            if let Some(mapper) = line.take(MAX_ANCESTORS).find(|pid| mappers.contains(pid)) {
+                heirs.entry(mapper).or_default().push(pid);
+            }
+        }
+        let mut loaded: Vec<_> = self.mappings.into_iter().collect();
+        loaded.sort_by_key(|(mapping, order)| (mapping.process.is_none(), *order));
+        let mut mappings = Vec::new();
+        for (mut mapping, _) in loaded {
+            mapping.build_id = mapping
+                .build_id
+                .or(self.build_ids.get(&mapping.path).cloned());
+            match mapping.process {
+                Some(mapper) if !self.sampled.contains(&None) => {
+                    let copy = |&pid| Mapping {
+                        process: Some(pid),
+                        ..mapping.clone()
+                    };
+                    mappings.extend(heirs.get(&mapper).into_iter().flatten().map(copy));
+                }
+                _ => mappings.push(mapping),
+            }
+        }
+        mappings
+    }
+}
+
+fn path(body: Fields) -> PathBuf {
+    OsStr::from_bytes(body.until_zero()).into()
+}

@@ -1,0 +1,291 @@
+//! Streams the records of a perf.data file.
+
+use super::compressed::Unpacker;
+use super::fields::Fields;
+use super::header::Extent;
+use super::machine::Vendor;
+use super::source::DataSource;
+use super::{Header, spe};
+use coretally_model::CpuId;
+use coretally_model::views::lines::Sample;
+use std::io::{self, BufRead, Read};
+
+const MMAP: u32 = 1;
+const LOST: u32 = 2;
+const FORK: u32 = 7;
+const SAMPLE: u32 = 9;
+const MMAP2: u32 = 10;
+const LOST_SAMPLES: u32 = 13;
+const ATTRIBUTE: u32 = 64;
+const TRACING_DATA: u32 = 66;
+const BUILD_ID: u32 = 67;
+const AUX_INFO: u32 = 70;
+const AUX_DATA: u32 = 71;
+const FEATURE: u32 = 80;
+const COMPRESSED: u32 = 81;
+const COMPRESSED2: u32 = 83;
+/// Kinds up to here may come from a newer perf. Beyond, the bytes are not a record.
+const LAST_KIND: u32 = 127;
+
+const AUX_ARM_SPE: u32 = 4;
+const PROGRESS_STEP: u64 = 1 << 20;
+
+/// Why reading stopped early.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Stop {
+    #[error("the file is cut off")]
+    CutOff,
+    #[error("a record is damaged")]
+    Damaged,
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::CutOff,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// What every record starts with.
+#[derive(Clone, Copy)]
+struct Head {
+    kind: u32,
+    misc: u16,
+    /// Of the whole record.
+    size: usize,
+}
+
+impl Head {
+    const SIZE: usize = 8;
+
+    #[inline]
+    fn parse(bytes: [u8; Self::SIZE]) -> Option<Self> {
+        let mut fields = Fields(&bytes);
+        let (kind, misc, size) = (fields.u32()?, fields.u16()?, fields.u16()?.into());
+        ((1..=LAST_KIND).contains(&kind) && size >= Self::SIZE).then_some(Self { kind, misc, size })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    pub(super) header: Header,
+    /// The offset of the record being read.
+    pub(super) at: u64,
+    pub(super) memory_samples: u64,
+    pub(super) other_samples: u64,
+    /// The kernel reports a loss twice: as it happens, and in a sum at the end.
+    pub(super) lost: [u64; 2],
+    has_spe: bool,
+}
+
+impl Records {
+    /// Reads up to the end or the first damage.
+    pub(super) fn read(
+        &mut self,
+        input: impl BufRead,
+        extent: &Extent,
+        progress: &mut dyn FnMut(u64),
+        each: &mut impl FnMut(&Sample),
+    ) -> Result<(), Stop> {
+        let mut unpacker = Unpacker::default();
+        let outcome = self.read_records(input, extent, &mut unpacker, progress, each);
+        let whole = unpacker.end();
+        let unpacked = self.unpack(&mut unpacker, each);
+        outcome?;
+        unpacked.ok_or(Stop::Damaged)?;
+        if whole && unpacker.plain.is_empty() {
+            Ok(())
+        } else {
+            Err(Stop::CutOff)
+        }
+    }
+
+    fn read_records(
+        &mut self,
+        mut input: impl BufRead,
+        extent: &Extent,
+        unpacker: &mut Unpacker,
+        progress: &mut dyn FnMut(u64),
+        each: &mut impl FnMut(&Sample),
+    ) -> Result<(), Stop> {
+        let end = extent.end.unwrap_or(u64::MAX);
+        let mut buffer = vec![0; u16::MAX.into()];
+        let mut reported = 0;
+        self.at = extent.start;
+        while self.at < end && (extent.end.is_some() || !input.fill_buf()?.is_empty()) {
+            let mut head = [0; Head::SIZE];
+            input.read_exact(&mut head)?;
+            let head = Head::parse(head).filter(|head| head.size as u64 <= end - self.at);
+            let head = head.ok_or(Stop::Damaged)?;
+            let body = &mut buffer[Head::SIZE..head.size];
+            input.read_exact(body)?;
+            let mut body = Fields(body);
+            match head.kind {
+                AUX_DATA | TRACING_DATA => {
+                    self.at += self.attachment(head.kind, body, &mut input, each)?
+                }
+                COMPRESSED | COMPRESSED2 => {
+                    // The second version is padded, and so states its size.
+                    let size = if head.kind == COMPRESSED {
+                        Some(body.0.len() as u64)
+                    } else {
+                        body.u64()
+                    };
+                    unpacker.push(
+                        size.and_then(|size| body.bytes(size))
+                            .ok_or(Stop::Damaged)?,
+                    );
+                    if self.unpack(unpacker, each).is_none() {
+                        // What it still holds lies behind the damage.
+                        *unpacker = Unpacker::default();
+                        return Err(Stop::Damaged);
+                    }
+                }
+                _ => self.record(head, body, each).ok_or(Stop::Damaged)?,
+            }
+            self.at += head.size as u64;
+            if self.at - reported >= PROGRESS_STEP {
+                reported = self.at;
+                progress(reported);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the whole records that the compressed data holds so far.
+    fn unpack(&mut self, unpacker: &mut Unpacker, each: &mut impl FnMut(&Sample)) -> Option<()> {
+        while unpacker.next_block()? {
+            let mut rest = &unpacker.plain[..];
+            while let Some(&head) = rest.first_chunk() {
+                let head = Head::parse(head)?;
+                let Some(record) = rest.split_off(..head.size) else {
+                    break;
+                };
+                self.record(head, Fields(&record[Head::SIZE..]), each)?;
+            }
+            unpacker.plain = rest.to_vec();
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn record(&mut self, head: Head, body: Fields, each: &mut impl FnMut(&Sample)) -> Option<()> {
+        match head.kind {
+            SAMPLE => self.sample(body, each),
+            kind => self.side_record(kind, head.misc, body),
+        }
+    }
+
+    #[inline]
+    fn sample(&mut self, body: Fields, each: &mut impl FnMut(&Sample)) -> Option<()> {
+        let raw = self.header.events.parse(body)?;
+        let word = DataSource(raw.data_source);
+        let Some(operation) = word.operation() else {
+            self.other_samples += 1;
+            return Some(());
+        };
+        self.memory_samples += 1;
+        self.header.processes.note_sample(raw.pid);
+        let machine = &self.header.machine;
+        let cpu = raw.cpu.map(CpuId);
+        let in_kernel = raw.address >> 63 == 1;
+        each(&Sample {
+            process: raw.pid.filter(|_| !in_kernel),
+            cpu,
+            node: cpu.and_then(|cpu| machine.node(cpu)),
+            pc: raw.ip,
+            address: (raw.address != 0).then_some(raw.address),
+            size: None,
+            operation,
+            source: word.source(machine.vendor == Vendor::Amd),
+            home: machine.home(raw.physical),
+            latency: (raw.weight != 0).then_some(raw.weight),
+            locked: word.locked(),
+            blocked: word.blocked(),
+        });
+        Some(())
+    }
+
+    /// Reads the bytes that follow a record without being in its size, and gives their number.
+    fn attachment(
+        &mut self,
+        kind: u32,
+        mut body: Fields,
+        input: &mut impl Read,
+        each: &mut impl FnMut(&Sample),
+    ) -> Result<u64, Stop> {
+        let size = if kind == AUX_DATA {
+            body.u64()
+        } else {
+            body.u32().map(u64::from)
+        };
+        let size = size.ok_or(Stop::Damaged)?;
+        let mut attached = input.take(size);
+        if kind == AUX_DATA && self.has_spe {
+            let cpu = body
+                .words(3)
+                .and_then(|_| body.u32())
+                .ok_or(Stop::Damaged)?;
+            let cpu = (cpu != u32::MAX).then_some(CpuId(cpu));
+            spe::read(&mut attached, |profiled| self.profiled(profiled, cpu, each))?;
+        }
+        io::copy(&mut attached, &mut io::sink())?;
+        if attached.limit() > 0 {
+            Err(Stop::CutOff)
+        } else {
+            Ok(size)
+        }
+    }
+
+    fn profiled(
+        &mut self,
+        profiled: &spe::Profiled,
+        cpu: Option<CpuId>,
+        each: &mut impl FnMut(&Sample),
+    ) {
+        let Some(operation) = profiled.operation else {
+            self.other_samples += 1;
+            return;
+        };
+        self.memory_samples += 1;
+        self.header.processes.note_sample(None);
+        let machine = &self.header.machine;
+        each(&Sample {
+            process: None,
+            cpu,
+            node: cpu.and_then(|cpu| machine.node(cpu)),
+            pc: profiled.pc,
+            address: (profiled.address != 0).then_some(profiled.address),
+            size: None,
+            operation,
+            source: profiled.source(machine.vendor == Vendor::Arm),
+            home: machine.home(profiled.physical),
+            latency: (profiled.latency != 0).then_some(profiled.latency),
+            locked: Some(profiled.atomic),
+            blocked: None,
+        });
+    }
+
+    fn side_record(&mut self, kind: u32, misc: u16, mut body: Fields) -> Option<()> {
+        let header = &mut self.header;
+        match kind {
+            MMAP | MMAP2 => header.processes.map(misc, body, kind == MMAP2)?,
+            FORK => header.processes.fork(body)?,
+            BUILD_ID => header.processes.build_id(misc, body)?,
+            LOST => self.lost[0] = self.lost[0].saturating_add(body.u64().and(body.u64())?),
+            LOST_SAMPLES => self.lost[1] = self.lost[1].saturating_add(body.u64()?),
+            AUX_INFO => self.has_spe = body.u32()? == AUX_ARM_SPE,
+            FEATURE => header.learn(body.u64()?, body)?,
+            ATTRIBUTE => {
+                let size = Fields(body.0.get(4..)?).u32()?;
+                header.events.add(body.bytes(size.into())?, body);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
