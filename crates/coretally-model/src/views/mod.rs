@@ -12,6 +12,28 @@ pub mod routines;
 pub use address::Address;
 pub use code::{Decoder, Effects};
 
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+
+/// Changes the value at `key`, which starts as the default. Where the key is nearly always there,
+/// this is much faster than `entry`, which the compiler does not inline.
+#[inline(always)]
+fn update<K: Copy + Eq + Hash, V: Default, R>(
+    map: &mut FxHashMap<K, V>,
+    key: K,
+    change: impl FnOnce(&mut V) -> R,
+) -> R {
+    #[cold]
+    fn insert<K: Eq + Hash, V: Default>(map: &mut FxHashMap<K, V>, key: K) -> &mut V {
+        map.entry(key).or_default()
+    }
+    let value = match map.get_mut(&key) {
+        Some(value) => value,
+        None => insert(map, key),
+    };
+    change(value)
+}
+
 /// `part / whole`, unless the whole is nothing.
 fn ratio(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)

@@ -1,6 +1,10 @@
 //! The recorded events, and how each lays out its samples. See `perf_event_open(2)`.
 
 use super::fields::Fields;
+use super::machine::{Machine, Vendor};
+use super::source::DataSource;
+use coretally_model::CpuId;
+use coretally_model::views::lines::Sample;
 use rustc_hash::FxHashMap;
 
 const IP: u64 = 1 << 0;
@@ -32,15 +36,38 @@ const BRANCH_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 
 /// The fields of a sample that the lines view needs.
-#[derive(Default)]
 pub(super) struct RawSample {
-    pub(super) ip: u64,
     pub(super) pid: Option<u32>,
-    pub(super) address: u64,
-    pub(super) cpu: Option<u32>,
-    pub(super) weight: u32,
-    pub(super) data_source: u64,
-    pub(super) physical: u64,
+    ip: u64,
+    address: u64,
+    cpu: Option<u32>,
+    weight: u32,
+    data_source: u64,
+    physical: u64,
+}
+
+impl RawSample {
+    /// `None` unless it is a load or a store.
+    #[inline]
+    pub(super) fn sample(&self, machine: &Machine) -> Option<Sample> {
+        let word = DataSource(self.data_source);
+        let cpu = self.cpu.map(CpuId);
+        let in_kernel = self.address >> 63 == 1;
+        Some(Sample {
+            operation: word.operation()?,
+            process: self.pid.filter(|_| !in_kernel),
+            cpu,
+            node: cpu.and_then(|cpu| machine.node(cpu)),
+            pc: self.ip,
+            address: (self.address != 0).then_some(self.address),
+            size: None,
+            source: word.source(machine.vendor == Vendor::Amd),
+            home: machine.home(self.physical),
+            latency: (self.weight != 0).then_some(self.weight),
+            locked: word.locked(),
+            blocked: word.blocked(),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,7 +141,7 @@ impl Layout {
         (self.fields & fields).count_ones().into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse(&self, mut body: Fields) -> Option<RawSample> {
         let word = |body: &mut Fields, field| if self.has(field) { body.u64() } else { Some(0) };
         let low_half =

@@ -3,8 +3,6 @@
 use super::compressed::Unpacker;
 use super::fields::Fields;
 use super::header::Extent;
-use super::machine::Vendor;
-use super::source::DataSource;
 use super::{Header, spe};
 use coretally_model::CpuId;
 use coretally_model::views::lines::Sample;
@@ -175,39 +173,26 @@ impl Records {
     #[inline]
     fn record(&mut self, head: Head, body: Fields, each: &mut impl FnMut(&Sample)) -> Option<()> {
         match head.kind {
-            SAMPLE => self.sample(body, each),
+            SAMPLE => {
+                let raw = self.header.events.parse(body)?;
+                self.count(raw.pid, raw.sample(&self.header.machine), each);
+                Some(())
+            }
             kind => self.side_record(kind, head.misc, body),
         }
     }
 
+    /// Passes on a memory sample that this process took, or counts one of another kind.
     #[inline]
-    fn sample(&mut self, body: Fields, each: &mut impl FnMut(&Sample)) -> Option<()> {
-        let raw = self.header.events.parse(body)?;
-        let word = DataSource(raw.data_source);
-        let Some(operation) = word.operation() else {
-            self.other_samples += 1;
-            return Some(());
-        };
-        self.memory_samples += 1;
-        self.header.processes.note_sample(raw.pid);
-        let machine = &self.header.machine;
-        let cpu = raw.cpu.map(CpuId);
-        let in_kernel = raw.address >> 63 == 1;
-        each(&Sample {
-            process: raw.pid.filter(|_| !in_kernel),
-            cpu,
-            node: cpu.and_then(|cpu| machine.node(cpu)),
-            pc: raw.ip,
-            address: (raw.address != 0).then_some(raw.address),
-            size: None,
-            operation,
-            source: word.source(machine.vendor == Vendor::Amd),
-            home: machine.home(raw.physical),
-            latency: (raw.weight != 0).then_some(raw.weight),
-            locked: word.locked(),
-            blocked: word.blocked(),
-        });
-        Some(())
+    fn count(&mut self, pid: Option<u32>, sample: Option<Sample>, each: &mut impl FnMut(&Sample)) {
+        match sample {
+            Some(sample) => {
+                self.memory_samples += 1;
+                self.header.processes.note_sample(pid);
+                each(&sample);
+            }
+            None => self.other_samples += 1,
+        }
     }
 
     /// Reads the bytes that follow a record without being in its size, and gives their number.
@@ -231,7 +216,9 @@ impl Records {
                 .and_then(|_| body.u32())
                 .ok_or(Stop::Damaged)?;
             let cpu = (cpu != u32::MAX).then_some(CpuId(cpu));
-            spe::read(&mut attached, |profiled| self.profiled(profiled, cpu, each))?;
+            spe::read(&mut attached, |profiled| {
+                self.count(None, profiled.sample(cpu, &self.header.machine), each);
+            })?;
         }
         io::copy(&mut attached, &mut io::sink())?;
         if attached.limit() > 0 {
@@ -239,35 +226,6 @@ impl Records {
         } else {
             Ok(size)
         }
-    }
-
-    fn profiled(
-        &mut self,
-        profiled: &spe::Profiled,
-        cpu: Option<CpuId>,
-        each: &mut impl FnMut(&Sample),
-    ) {
-        let Some(operation) = profiled.operation else {
-            self.other_samples += 1;
-            return;
-        };
-        self.memory_samples += 1;
-        self.header.processes.note_sample(None);
-        let machine = &self.header.machine;
-        each(&Sample {
-            process: None,
-            cpu,
-            node: cpu.and_then(|cpu| machine.node(cpu)),
-            pc: profiled.pc,
-            address: (profiled.address != 0).then_some(profiled.address),
-            size: None,
-            operation,
-            source: profiled.source(machine.vendor == Vendor::Arm),
-            home: machine.home(profiled.physical),
-            latency: (profiled.latency != 0).then_some(profiled.latency),
-            locked: Some(profiled.atomic),
-            blocked: None,
-        });
     }
 
     fn side_record(&mut self, kind: u32, misc: u16, mut body: Fields) -> Option<()> {

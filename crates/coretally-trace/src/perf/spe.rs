@@ -3,7 +3,9 @@
 //! A packet is a header byte and a payload of 1, 2, 4 or 8 bytes. A row of packets describes one
 //! sampled operation, and ends with a timestamp or an end mark.
 
-use coretally_model::views::lines::{Operation, Source};
+use super::machine::{Machine, Vendor};
+use coretally_model::CpuId;
+use coretally_model::views::lines::{Operation, Sample, Source};
 use std::io::{self, Read};
 
 const L1_ACCESS: u64 = 1 << 2;
@@ -14,19 +16,37 @@ const LAST_LEVEL_MISS: u64 = 1 << 9;
 /// One sampled operation. Zero stands for an address or latency that it lacks.
 #[derive(Default)]
 pub(super) struct Profiled {
-    pub(super) operation: Option<Operation>,
-    pub(super) atomic: bool,
-    pub(super) pc: u64,
-    pub(super) address: u64,
-    pub(super) physical: u64,
-    pub(super) latency: u32,
+    operation: Option<Operation>,
+    atomic: bool,
+    pc: u64,
+    address: u64,
+    physical: u64,
+    latency: u32,
     events: u64,
     data_source: Option<u64>,
 }
 
 impl Profiled {
+    /// `None` unless it is a load or a store.
+    pub(super) fn sample(&self, cpu: Option<CpuId>, machine: &Machine) -> Option<Sample> {
+        Some(Sample {
+            operation: self.operation?,
+            source: self.source(machine.vendor == Vendor::Arm),
+            locked: Some(self.atomic),
+            pc: self.pc,
+            address: (self.address != 0).then_some(self.address),
+            home: machine.home(self.physical),
+            latency: (self.latency != 0).then_some(self.latency),
+            cpu,
+            node: cpu.and_then(|cpu| machine.node(cpu)),
+            process: None,
+            size: None,
+            blocked: None,
+        })
+    }
+
     /// Each maker numbers its data sources itself. For others than Arm's, the events must do.
-    pub(super) fn source(&self, has_arm_numbers: bool) -> Source {
+    fn source(&self, has_arm_numbers: bool) -> Source {
         let is_load = self.operation == Some(Operation::Load);
         match self.data_source.filter(|_| has_arm_numbers && is_load) {
             Some(0x0) => Source::L1,

@@ -271,6 +271,22 @@ fn perf_agrees_where_it_is_right() {
 }
 
 #[test]
+fn perf_finds_the_same_transfers_in_arm_packets() {
+    let file = generate("--flavour spe");
+    let Some(perf) = perf_c2c(&file.path) else {
+        return;
+    };
+    let counts = read(&file.path).unwrap().0.summary.counts;
+    assert_eq!(counts.loads, figure(&perf, "Load Operations"));
+    assert_eq!(counts.stores, figure(&perf, "Store Operations"));
+    assert_eq!(counts.local_transfers, figure(&perf, "Load HIT Local Peer"));
+    assert_eq!(
+        counts.remote_transfers,
+        figure(&perf, "Load HIT Remote Peer")
+    );
+}
+
+#[test]
 #[ignore = "needs CORETALLY_DATA"]
 fn saved_perf_reports_agree() {
     for (file, perf) in [

@@ -57,7 +57,9 @@ impl Views {
             last_level.misses,
             "{trace}"
         );
-        let lines = lines.finish(LineOrder::Total, false);
+        let mut lines = lines.finish(LineOrder::Total, false);
+        lines.complete_homes(|address| simulation.hierarchy().home(address));
+        assert!(lines.lines.iter().all(|line| line.home.is_some()));
         Self {
             instructions,
             lines,

@@ -9,7 +9,7 @@ mod report;
 pub use report::{Assembly, Block, BlockOrder, BlocksReport};
 
 use super::code::{Code, Encoded};
-use super::{Address, Decoder, ratio};
+use super::{Address, Decoder, ratio, update};
 use crate::{Event, InstructionKind, Observer, ThreadId};
 use rustc_hash::FxHashMap;
 use std::mem;
@@ -154,10 +154,11 @@ impl Blocks {
     fn end_run(&mut self) {
         if self.thread.run.extent.instructions > 0 {
             let run = mem::take(&mut self.thread.run);
-            let tally = self.tallies.entry(run.extent).or_default();
-            tally.executions += 1;
-            tally.atomic_executions += u64::from(run.atomic);
-            tally.latest = run;
+            update(&mut self.tallies, run.extent, |tally| {
+                tally.executions += 1;
+                tally.atomic_executions += u64::from(run.atomic);
+                tally.latest = run;
+            });
         }
     }
 

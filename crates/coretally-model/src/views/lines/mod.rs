@@ -15,7 +15,7 @@ pub use report::{Latency, Line, LineOrder, LinesReport, NodeShare, Shares, Site,
 pub use sample::{Operation, Sample, Source};
 pub use sharing::{Reloads, Sharing};
 
-use super::Address;
+use super::{Address, update};
 use crate::{Access, NodeId, Observer, ServedBy};
 use counts::{ByClass, Class};
 use rustc_hash::FxHashMap;
@@ -31,7 +31,10 @@ const CELLS_PER_STEP: usize = 200_000;
 const MAX_LINE_SIZE: u32 = 1 << 15;
 
 /// A line's address and address space.
-type LineKey = (u64, Option<u32>);
+type LineKey = (u64, u32);
+
+/// Stands for the address space of no one process.
+const NO_PROCESS: u32 = u32::MAX;
 
 /// What is kept for every line touched, so it is small.
 #[derive(Default)]
@@ -70,7 +73,7 @@ impl Lines {
     }
 
     /// Counts one access.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample) {
         let class = Class::of(sample.operation, sample.source);
         self.total[class.index()] += 1;
@@ -81,25 +84,33 @@ impl Lines {
             return;
         };
         let offset = address as u32 & (self.line_size - 1);
-        let key = (address - u64::from(offset), sample.process);
-        let record = self.records.entry(key).or_default();
-        let count = &mut record.counts[class.index()];
-        *count = count.wrapping_add(1);
-        if *count == 0 {
-            self.carries.entry(key).or_default()[class.index()] += 1 << u16::BITS;
-        }
-        record.transfers = (record.transfers).saturating_add(sample.source.is_transfer().into());
-        record.home = sample.home.or(record.home);
-        if record.followed.is_none() && record.transfers >= transfers_to_follow(self.cells.len()) {
-            self.trackers.push(Tracker::default());
-            record.followed = NonZeroU32::new(self.trackers.len() as u32);
-        }
-        if let Some(followed) = record.followed {
+        let key = (
+            address - u64::from(offset),
+            sample.process.unwrap_or(NO_PROCESS),
+        );
+        let followed = update(&mut self.records, key, |record| {
+            let count = &mut record.counts[class.index()];
+            *count = count.wrapping_add(1);
+            if *count == 0 {
+                self.carries.entry(key).or_default()[class.index()] += 1 << u16::BITS;
+            }
+            record.transfers =
+                (record.transfers).saturating_add(sample.source.is_transfer().into());
+            record.home = sample.home.or(record.home);
+            if record.followed.is_none()
+                && record.transfers >= transfers_to_follow(self.cells.len())
+            {
+                self.trackers.push(Tracker::default());
+                record.followed = NonZeroU32::new(self.trackers.len() as u32);
+            }
+            record.followed
+        });
+        if let Some(followed) = followed {
             self.follow(followed.get() - 1, offset, class, sample);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(&mut self, line: u32, offset: u32, class: Class, sample: &Sample) {
         let size = sample.size.unwrap_or(0).min(self.line_size - offset);
         if let Some(cpu) = sample.cpu
@@ -116,11 +127,12 @@ impl Lines {
             size: size as u16,
             class,
         };
-        let tally = self.cells.entry(key).or_default();
-        tally.node = sample.node;
-        tally.accesses += 1;
-        tally.timed += u64::from(sample.latency.is_some());
-        tally.cycles += u64::from(sample.latency.unwrap_or(0));
+        update(&mut self.cells, key, |tally| {
+            tally.node = sample.node;
+            tally.accesses += 1;
+            tally.timed += u64::from(sample.latency.is_some());
+            tally.cycles += u64::from(sample.latency.unwrap_or(0));
+        });
     }
 
     /// A bit for each byte, or for each 64th of a longer line.
@@ -186,7 +198,7 @@ impl Lines {
         let in_sites: u64 = cells.iter().map(|(_, tally)| tally.accesses).sum();
         Line {
             address: Address(key.0),
-            process: key.1,
+            process: Some(key.1).filter(|&process| process != NO_PROCESS),
             share: None,
             home: record.home,
             counts,

@@ -193,6 +193,13 @@ impl LinesReport {
         });
     }
 
+    /// Fills in the homes that no access showed, as when the prefetcher fetched the line.
+    pub fn complete_homes(&mut self, home: impl Fn(u64) -> Option<NodeId>) {
+        for line in &mut self.lines {
+            line.home = line.home.or_else(|| home(line.address.0));
+        }
+    }
+
     /// Drops the lines that have under 0.1% of such transfers, from a report that was saved whole.
     pub fn hide_minor(&mut self, order: LineOrder) {
         (self.lines).retain(|line| order.is_major(&line.counts, &self.summary));

@@ -7,8 +7,8 @@
 use crate::CpuId;
 use serde::{Deserialize, Serialize};
 
-/// A kind is named if it has at least one in this many reloads. The cut keeps the one read of the
-/// results, at the end of a run, from turning every case of false sharing into both.
+/// A kind is named if it has at least one in this many reloads, and is not a lone exception. So
+/// the one read of the results, at the end of a run, does not turn false sharing into both.
 const ONE_IN: u64 = 20;
 
 /// Why a line moves between CPUs.
@@ -40,7 +40,11 @@ impl Reloads {
     }
 
     pub(super) fn verdict(self) -> Sharing {
-        let matters = |count: u64| count > 0 && count >= self.total().div_ceil(ONE_IN);
+        let least = self
+            .total()
+            .div_ceil(ONE_IN)
+            .max(if self.total() > 2 { 2 } else { 1 });
+        let matters = |count: u64| count >= least;
         match (matters(self.true_sharing), matters(self.false_sharing)) {
             (true, true) => Sharing::Both,
             (true, false) => Sharing::True,
