@@ -12,7 +12,8 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Symbol>> {
     }
     let text = String::from_utf8_lossy(bytes);
     let mut symbols = Vec::new();
-    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    for (index, line) in lines.flat_map(|line| line.split('\r')).enumerate() {
         match parse_line(line.trim()) {
             Some(symbol) => symbols.extend(symbol),
             None => {

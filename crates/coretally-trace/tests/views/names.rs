@@ -63,7 +63,7 @@ fn listings_are_read_as_they_are_saved() {
     let no_sizes = sized
         .replace(" 0000000000000010", "")
         .replace(" 0000000000000008", "");
-    for text in [sized, &windows, &no_sizes] {
+    for text in [sized, &windows, &sized.replace('\n', "\r"), &no_sizes] {
         let mut names = with_listing(text, vec![]).unwrap();
         let labels =
             [0x401000, 0x401024, 0x401030, 0x404004, 0x404010, 0x10].map(|a| label(&mut names, a));
