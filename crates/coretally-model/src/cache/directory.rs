@@ -1,10 +1,10 @@
 //! The coherence directory: which of the watched caches have a line, in them or below them.
 
+use super::line_map::LineMap;
 use super::report::CoherenceStats;
 use super::store::Line;
 use super::tree::CoreMask;
 use crate::CacheId;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::hash_map;
 
@@ -22,7 +22,7 @@ struct Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Directory {
-    entries: FxHashMap<Line, Entry>,
+    entries: LineMap<Entry>,
     pub stats: CoherenceStats,
 }
 

@@ -8,6 +8,7 @@ mod directory;
 mod eviction;
 mod hierarchy;
 mod level;
+mod line_map;
 mod memory;
 mod replacement;
 mod report;

@@ -105,7 +105,7 @@ impl Simulation {
                 counted: self.stage == Stage::Counting,
             };
             let taken = match event {
-                Event::Instruction { .. } | Event::Access { .. }
+                Event::Instruction { .. } | Event::Access { .. } | Event::Repeat(_)
                     if self.stage != Stage::Skipping =>
                 {
                     let most = self.remaining.min(events.len() as u64) as usize;
@@ -141,7 +141,7 @@ impl Simulation {
         report
     }
 
-    /// The hot loop: runs the leading instructions and accesses, and tells how many there were.
+    /// The hot loop: runs the leading instructions, repeats and accesses, and counts them.
     fn run_accesses(&mut self, events: &[Event], observer: &mut Gate<impl Observer>) -> usize {
         let (thread, place) = (self.thread, self.place());
         let Context { cpu, mut pc } = self.context;
@@ -174,6 +174,10 @@ impl Simulation {
                     observer.inner.event(event, observer.counted);
                     let first = if kind.is_code() { code } else { data };
                     hierarchy.access_from(first, access(pc, address, size, kind), observer);
+                }
+                Event::Repeat(at) => {
+                    pc = at;
+                    observer.inner.event(event, observer.counted);
                 }
                 _ => break,
             }

@@ -3,8 +3,9 @@
 use super::source::Source;
 use flate2::CrcReader;
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use lz4_flex::frame::FrameDecoder;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use zip::{CompressionMethod, ZipArchive};
 
 pub(super) type Bytes = Box<dyn Read + Send>;
@@ -17,11 +18,23 @@ pub(super) fn open(source: Source) -> io::Result<Bytes> {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
         [b'P', b'K', ..] => Box::new(Chunks::open(&source)?),
         [0xff, 0x06, 0, 0] => Box::new(snap::read::FrameDecoder::new(source)),
-        [0x04, 0x22, 0x4d, 0x18] => {
-            Box::new(lz4_flex::frame::FrameDecoder::new(BufReader::new(source)))
-        }
+        [0x04, 0x22, 0x4d, 0x18] => Box::new(Lz4Frames(FrameDecoder::new(BufReader::new(source)))),
         _ => Box::new(source),
     })
+}
+
+/// All the frames of an lz4 file. The decoder alone reports an end after each.
+struct Lz4Frames(FrameDecoder<BufReader<Source>>);
+
+impl Read for Lz4Frames {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let read = self.0.read(buffer)?;
+            if read > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(read);
+            }
+        }
+    }
 }
 
 /// A member of a zip file.

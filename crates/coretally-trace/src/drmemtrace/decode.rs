@@ -1,6 +1,6 @@
 //! Turns the entries of one file into events.
 
-use super::entry::{self, Entry, file_type, kind, marker};
+use super::entry::{self, Entry, Meaning, file_type, kind, marker};
 use coretally_model::{AccessKind, CpuId, Event, InstructionKind, Isa, MAX_ENCODING, ThreadId};
 use rustc_hash::FxHashMap;
 
@@ -28,8 +28,8 @@ pub(super) enum Stop {
 pub(super) struct Decoder {
     thread: Option<ThreadId>,
     process_of_thread: FxHashMap<u32, u32>,
-    /// The address of the latest instruction, and of the one after it.
-    last: Option<(u64, u64)>,
+    /// The address and length of the latest instruction.
+    last: Option<(u64, u8)>,
     /// The bytes so far of the next instruction.
     encoding: Vec<u8>,
     flush_start: Option<u64>,
@@ -60,24 +60,31 @@ impl Decoder {
         (taken, None)
     }
 
-    /// The hot loop: decodes the leading instructions and accesses, and tells how many there were.
+    /// The hot loop: decodes the leading instructions, repeats and accesses, and counts them.
     fn decode_common(&mut self, entries: &[[u8; entry::SIZE]], events: &mut Vec<Event>) -> usize {
-        let before = events.len();
-        events.extend(
-            entries
-                .iter()
-                .map_while(|bytes| common(Entry::parse(bytes))),
-        );
-        self.note_last_instruction(&events[before..]);
+        // As locals, these stay in registers.
+        let (mut local, mut last) = (std::mem::take(events), self.last);
+        let before = local.len();
+        for Entry { kind, size, value } in entries.iter().map(Entry::parse) {
+            match (Meaning::of(kind), u8::try_from(size)) {
+                (Meaning::Access(kind), _) => local.push(access(value, size, kind)),
+                (Meaning::Instruction(kind), Ok(length @ 1..)) => {
+                    local.push(Event::Instruction {
+                        pc: value,
+                        length,
+                        kind,
+                    });
+                    last = Some((value, length));
+                }
+                (Meaning::Repeat, Ok(length @ 1..)) => {
+                    local.push(Event::Repeat(value));
+                    last = Some((value, length));
+                }
+                _ => break,
+            }
+        }
+        (*events, self.last) = (local, last);
         events.len() - before
-    }
-
-    fn note_last_instruction(&mut self, events: &[Event]) {
-        let last = events.iter().rev().find_map(|event| match *event {
-            Event::Instruction { pc, length, .. } => Some((pc, pc.wrapping_add(length.into()))),
-            _ => None,
-        });
-        self.last = last.or(self.last);
     }
 
     fn decode_any(&mut self, entry: Entry, batch: &mut Batch) -> Result<(), Stop> {
@@ -159,7 +166,8 @@ impl Decoder {
         match entry.kind {
             kind::BUNDLE => {
                 for length in payload(entry)? {
-                    let (_, pc) = self.last.ok_or_else(|| damage("a bundle has no start"))?;
+                    let last = self.last.ok_or_else(|| damage("a bundle has no start"))?;
+                    let pc = last.0.wrapping_add(last.1.into());
                     self.instruction(pc, length, Some(InstructionKind::Plain), events);
                 }
             }
@@ -179,15 +187,17 @@ impl Decoder {
                 });
             }
             other => {
-                let kind = match other {
-                    kind::REPEAT => None,
-                    kind::MAYBE_REPEAT if self.last.is_some_and(|(pc, _)| pc == value) => None,
-                    kind::MAYBE_REPEAT => Some(InstructionKind::Plain),
-                    _ if instruction_kind(other).is_some() => instruction_kind(other),
-                    _ => {
-                        let unknown = || damage(format!("{other} is not a type of entry"));
-                        events.push(common(entry).ok_or_else(unknown)?);
+                let kind = match Meaning::of(other) {
+                    Meaning::Access(kind) => {
+                        events.push(access(value, size, kind));
                         return Ok(());
+                    }
+                    Meaning::Instruction(kind) => Some(kind),
+                    Meaning::Repeat => None,
+                    Meaning::MaybeRepeat if self.last.is_some_and(|(pc, _)| pc == value) => None,
+                    Meaning::MaybeRepeat => Some(InstructionKind::Plain),
+                    Meaning::Other => {
+                        return Err(damage(format!("{other} is not a type of entry")));
                     }
                 };
                 let too_long = |_| damage(format!("an instruction has {size} bytes"));
@@ -215,7 +225,7 @@ impl Decoder {
             events.push(Event::Encoding(bytes));
         }
         self.encoding.clear();
-        self.last = Some((pc, pc.wrapping_add(length.into())));
+        self.last = Some((pc, length));
         events.push(match kind {
             Some(kind) => Event::Instruction { pc, length, kind },
             None => Event::Repeat(pc),
@@ -223,46 +233,13 @@ impl Decoder {
     }
 }
 
-/// The event for an entry that needs no context: an ordinary instruction or an access.
 #[inline(always)]
-fn common(entry: Entry) -> Option<Event> {
-    if let Some(kind) = instruction_kind(entry.kind) {
-        let length = u8::try_from(entry.size).ok().filter(|&length| length > 0)?;
-        let pc = entry.value;
-        return Some(Event::Instruction { pc, length, kind });
+fn access(address: u64, size: u16, kind: AccessKind) -> Event {
+    Event::Access {
+        address,
+        size: size.into(),
+        kind,
     }
-    Some(Event::Access {
-        address: entry.value,
-        size: entry.size.into(),
-        kind: access_kind(entry.kind)?,
-    })
-}
-
-#[inline(always)]
-fn instruction_kind(kind: u16) -> Option<InstructionKind> {
-    Some(match kind {
-        kind::INSTRUCTION => InstructionKind::Plain,
-        kind::JUMP => InstructionKind::Jump,
-        kind::INDIRECT_JUMP => InstructionKind::IndirectJump,
-        kind::CONDITIONAL | kind::TAKEN | kind::UNTAKEN => InstructionKind::Conditional,
-        kind::CALL => InstructionKind::Call,
-        kind::INDIRECT_CALL => InstructionKind::IndirectCall,
-        kind::RETURN => InstructionKind::Return,
-        kind::SYSENTER => InstructionKind::SystemEntry,
-        _ => return None,
-    })
-}
-
-#[inline(always)]
-fn access_kind(kind: u16) -> Option<AccessKind> {
-    Some(match kind {
-        kind::LOAD => AccessKind::Load,
-        kind::STORE => AccessKind::Store,
-        kind::CODE_PREFETCH => AccessKind::CodePrefetch,
-        kind::FIRST_PREFETCH..=kind::LAST_PREFETCH
-        | kind::FIRST_ARM_PREFETCH..=kind::LAST_ARM_PREFETCH => AccessKind::Prefetch,
-        _ => return None,
-    })
 }
 
 /// The first `size` bytes of an entry's value.

@@ -1,5 +1,7 @@
 //! The entries of a trace, and the numbers that say what they are.
 
+use coretally_model::{AccessKind, InstructionKind};
+
 /// The bytes in an entry.
 pub(super) const SIZE: usize = 12;
 
@@ -22,20 +24,52 @@ impl Entry {
     }
 }
 
-/// Values of `Entry::kind`.
+/// What an entry of some kind says that a thread does.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Meaning {
+    Access(AccessKind),
+    Instruction(InstructionKind),
+    Repeat,
+    /// A repeat if its address is that of the latest instruction.
+    MaybeRepeat,
+    Other,
+}
+
+impl Meaning {
+    /// A table spares the hot loop an indirect jump.
+    const TABLE: [Self; 64] = {
+        let (mut table, mut kind) = ([Self::Other; 64], 0);
+        while kind < table.len() {
+            table[kind] = match kind {
+                0 => Self::Access(AccessKind::Load),
+                1 => Self::Access(AccessKind::Store),
+                2..=8 | 32..=46 => Self::Access(AccessKind::Prefetch),
+                9 => Self::Access(AccessKind::CodePrefetch),
+                10 => Self::Instruction(InstructionKind::Plain),
+                11 => Self::Instruction(InstructionKind::Jump),
+                12 => Self::Instruction(InstructionKind::IndirectJump),
+                13 | 48 | 49 => Self::Instruction(InstructionKind::Conditional),
+                14 => Self::Instruction(InstructionKind::Call),
+                15 => Self::Instruction(InstructionKind::IndirectCall),
+                16 => Self::Instruction(InstructionKind::Return),
+                29 => Self::Repeat,
+                30 => Self::MaybeRepeat,
+                31 => Self::Instruction(InstructionKind::SystemEntry),
+                _ => Self::Other,
+            };
+            kind += 1;
+        }
+        table
+    };
+
+    #[inline(always)]
+    pub(super) fn of(kind: u16) -> Self {
+        *Self::TABLE.get(usize::from(kind)).unwrap_or(&Self::Other)
+    }
+}
+
+/// The values of `Entry::kind` whose meaning is `Meaning::Other`.
 pub(super) mod kind {
-    pub(crate) const LOAD: u16 = 0;
-    pub(crate) const STORE: u16 = 1;
-    pub(crate) const FIRST_PREFETCH: u16 = 2;
-    pub(crate) const LAST_PREFETCH: u16 = 8;
-    pub(crate) const CODE_PREFETCH: u16 = 9;
-    pub(crate) const INSTRUCTION: u16 = 10;
-    pub(crate) const JUMP: u16 = 11;
-    pub(crate) const INDIRECT_JUMP: u16 = 12;
-    pub(crate) const CONDITIONAL: u16 = 13;
-    pub(crate) const CALL: u16 = 14;
-    pub(crate) const INDIRECT_CALL: u16 = 15;
-    pub(crate) const RETURN: u16 = 16;
     pub(crate) const BUNDLE: u16 = 17;
     pub(crate) const CODE_FLUSH: u16 = 18;
     pub(crate) const CODE_FLUSH_END: u16 = 19;
@@ -47,14 +81,7 @@ pub(super) mod kind {
     pub(crate) const HEADER: u16 = 25;
     pub(crate) const FOOTER: u16 = 26;
     pub(crate) const MARKER: u16 = 28;
-    pub(crate) const REPEAT: u16 = 29;
-    pub(crate) const MAYBE_REPEAT: u16 = 30;
-    pub(crate) const SYSENTER: u16 = 31;
-    pub(crate) const FIRST_ARM_PREFETCH: u16 = 32;
-    pub(crate) const LAST_ARM_PREFETCH: u16 = 46;
     pub(crate) const ENCODING: u16 = 47;
-    pub(crate) const TAKEN: u16 = 48;
-    pub(crate) const UNTAKEN: u16 = 49;
 }
 
 /// Values of a marker's `Entry::size`.

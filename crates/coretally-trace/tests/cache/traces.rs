@@ -47,6 +47,12 @@ pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
     writer.finish().unwrap()
 }
 
+fn lz4(bytes: &[u8]) -> Vec<u8> {
+    let mut writer = lz4_flex::frame::FrameEncoder::new(Vec::new());
+    writer.write_all(bytes).unwrap();
+    writer.finish().unwrap()
+}
+
 pub(crate) fn zip(members: &[(&str, &[u8])], method: CompressionMethod) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
@@ -63,14 +69,11 @@ pub(crate) fn containers(bytes: &[u8]) -> Vec<(&'static str, Vec<u8>)> {
     let chunks = [("chunk.0001", back), ("chunk.0000", front)];
     let mut snappy = snap::write::FrameEncoder::new(Vec::new());
     snappy.write_all(bytes).unwrap();
-    let blocks = lz4_flex::frame::FrameInfo::new().block_size(lz4_flex::frame::BlockSize::Max64KB);
-    let mut lz4 = lz4_flex::frame::FrameEncoder::with_frame_info(blocks, Vec::new());
-    lz4.write_all(bytes).unwrap();
     vec![
         ("plain", bytes.to_vec()),
         ("gzip", [gzip(front), gzip(back)].concat()),
         ("snappy", snappy.into_inner().unwrap()),
-        ("lz4", lz4.finish().unwrap()),
+        ("lz4", [lz4(front), lz4(back)].concat()),
         ("zip", zip(&chunks, CompressionMethod::DEFLATE)),
         ("stored zip", zip(&chunks, CompressionMethod::STORE)),
     ]
