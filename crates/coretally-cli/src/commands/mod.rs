@@ -1,0 +1,29 @@
+//! One module for each command.
+
+mod bench;
+mod doctor;
+mod topology;
+
+use anyhow::Result;
+
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// What this machine can measure, why not the rest, and the smallest fix
+    Doctor(doctor::Doctor),
+    /// Chips, nodes, caches, and where the workers would go
+    Topology(topology::Topology),
+    /// Run a built-in workload on pinned workers
+    Bench(bench::Bench),
+}
+
+impl Command {
+    pub(crate) fn run(self, output: &Output) -> Result<()> {
+        match self {
+            Self::Doctor(command) => command.run(output),
+            Self::Topology(command) => command.run(output),
+            Self::Bench(command) => command.run(output),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! `coretally topology`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use coretally::internal::units::size;
+use coretally::internal::{CacheKind, Cpu, Machine, Page, Table, id_list};
+use coretally::{ChipId, CpuId, Pin};
+use serde::Serialize;
+
+use crate::input;
+use crate::output::{Document, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Topology {
+    /// An hwloc XML file, a synthetic description such as "pack:2 core:4 pu:2", or opteron-48
+    /// [default: this machine]
+    #[arg(long, value_name = "M")]
+    machine: Option<String>,
+    /// Where workers go: compact, scatter, smt, CPUs such as 0,2,8-11, or domains such as chip1
+    #[arg(long, default_value_t)]
+    pin: Pin,
+    /// How many workers [default: one per core]
+    #[arg(long, value_name = "N", value_parser = input::parse_threads)]
+    threads: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Shape {
+    kind: &'static str,
+    version: u32,
+    chips: Vec<Chip>,
+    #[serde(flatten)]
+    machine: Machine,
+    pin: String,
+    workers: Vec<CpuId>,
+}
+
+#[derive(Serialize)]
+struct Chip {
+    id: ChipId,
+}
+
+impl Topology {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        let machine = match &self.machine {
+            Some(text) => input::machine::load(text)?,
+            None => Machine::this()?,
+        };
+        let workers = machine.seat(&self.pin, self.threads)?;
+        output.emit(&Shape {
+            kind: "topology",
+            version: 1,
+            chips: machine.chips().into_iter().map(|id| Chip { id }).collect(),
+            pin: self.pin.to_string(),
+            workers: workers.iter().map(|cpu| cpu.id).collect(),
+            machine,
+        })
+    }
+}
+
+impl Document for Shape {
+    fn page(&self) -> Page {
+        let machine = &self.machine;
+        let mut page = Page::default();
+        page.text(machine.summary());
+        if !machine.withheld_cpus.is_empty() || !machine.withheld_nodes.is_empty() {
+            page.text(format!(
+                "Not allowed: CPUs {}; nodes {}.",
+                id_list(machine.withheld_cpus.clone()),
+                id_list(machine.withheld_nodes.clone())
+            ));
+        }
+        page.table(cores(machine));
+        page.table(nodes(machine));
+        if !machine.caches.is_empty() {
+            page.table(caches(machine));
+        }
+        let workers: Vec<_> = self.workers.iter().map(CpuId::to_string).collect();
+        page.text(format!(
+            "Workers under `{}` go to CPUs {}",
+            self.pin,
+            workers.join(" ")
+        ));
+        page
+    }
+}
+
+fn cores(machine: &Machine) -> Table {
+    let mut groups = BTreeMap::<_, Vec<&Cpu>>::new();
+    for cpu in &machine.cpus {
+        groups
+            .entry((cpu.chip, cpu.node, &cpu.kind))
+            .or_default()
+            .push(cpu);
+    }
+    let mut table = Table::new(["chip", "node", "cores", "CPUs"]).with_words([3]);
+    for ((chip, node, kind), cpus) in groups {
+        let cores: BTreeSet<_> = cpus.iter().map(|cpu| cpu.core).collect();
+        let kind = kind
+            .as_ref()
+            .map(|kind| format!(" ({kind})"))
+            .unwrap_or_default();
+        let cpus = id_list(cpus.iter().map(|cpu| cpu.id)) + &kind;
+        table.row([
+            chip.to_string(),
+            node.to_string(),
+            cores.len().to_string(),
+            cpus,
+        ]);
+    }
+    table
+}
+
+fn nodes(machine: &Machine) -> Table {
+    let targets = machine
+        .nodes
+        .iter()
+        .filter(|_| !machine.distances.is_empty());
+    let titles = targets.clone().map(|node| format!("to {}", node.id));
+    let mut table = Table::new(["node".into(), "memory".into()].into_iter().chain(titles));
+    for node in &machine.nodes {
+        let name = format!(
+            "{}{}",
+            node.id,
+            if node.has_cpus { "" } else { " (no CPUs)" }
+        );
+        let memory = node.bytes.map_or("n/a".into(), |bytes| size(bytes as f64));
+        let distances = targets.clone().map(|to| {
+            let distance = machine
+                .distances
+                .get(&node.id)
+                .and_then(|row| row.get(&to.id));
+            distance.map_or("n/a".into(), u64::to_string)
+        });
+        table.row([name, memory].into_iter().chain(distances));
+    }
+    table
+}
+
+fn caches(machine: &Machine) -> Table {
+    let mut alike = BTreeMap::<_, usize>::new();
+    for cache in &machine.caches {
+        *alike
+            .entry((cache.level, cache.kind, cache.bytes, cache.cpus.len()))
+            .or_default() += 1;
+    }
+    let mut table = Table::new(["cache", "count", "size", "CPUs each"]);
+    for ((level, kind, bytes, cpus), count) in alike {
+        let suffix = match kind {
+            CacheKind::Data => "d",
+            CacheKind::Instruction => "i",
+            CacheKind::Unified => "",
+        };
+        let bytes = bytes.map_or("n/a".into(), |bytes| size(bytes as f64));
+        table.row([
+            format!("L{level}{suffix}"),
+            count.to_string(),
+            bytes,
+            cpus.to_string(),
+        ]);
+    }
+    table
+}

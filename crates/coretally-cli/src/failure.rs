@@ -1,0 +1,30 @@
+//! Tells wrong usage, which exits with 2, from a failure, which exits with 1.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use coretally::ErrorKind;
+
+#[derive(Debug)]
+struct WrongUsage(String);
+
+impl fmt::Display for WrongUsage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongUsage {}
+
+/// An error that other arguments would avoid.
+pub(crate) fn wrong_usage(message: impl Into<String>) -> anyhow::Error {
+    WrongUsage(message.into()).into()
+}
+
+pub(crate) fn exit_code(error: &anyhow::Error) -> ExitCode {
+    let kind = error.downcast_ref().map(coretally::Error::kind);
+    match error.is::<WrongUsage>() || kind == Some(ErrorKind::Setting) {
+        true => ExitCode::from(2),
+        false => ExitCode::FAILURE,
+    }
+}

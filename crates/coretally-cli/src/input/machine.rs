@@ -1,0 +1,44 @@
+//! The value of `--machine`.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use coretally::internal::Machine;
+
+use crate::failure::wrong_usage;
+
+/// A machine of 8,192 CPUs with all its devices takes under 20 MiB.
+const MAX_XML_BYTES: u64 = 64 << 20;
+
+/// Names, with their hwloc synthetic descriptions.
+const BUILT_IN: &[(&str, &str)] = &[(
+    "opteron-48",
+    "pack:8 [numa(memory=8589934592)] l3:1(size=5242880) l2:6(size=524288) \
+     l1d:1(size=65536) l1i:1(size=65536) core:1 pu:1",
+)];
+
+/// The machine that a built-in name, an hwloc XML file or a synthetic description gives.
+pub(crate) fn load(text: &str) -> Result<Machine> {
+    let is_named = |(name, _): &&(&str, _)| name.eq_ignore_ascii_case(text.trim());
+    if let Some((name, description)) = BUILT_IN.iter().find(is_named) {
+        let mut machine = Machine::from_synthetic(description)?;
+        machine.model = Some((*name).into());
+        return Ok(machine);
+    }
+    let path = Path::new(text);
+    if path.exists()
+        || path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("xml"))
+    {
+        return Machine::from_xml(&super::read_text(path, MAX_XML_BYTES)?)
+            .map_err(|cause| anyhow!("cannot load the machine in {text}: {cause}"));
+    }
+    Machine::from_synthetic(text).map_err(|cause| {
+        let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
+        wrong_usage(format!(
+            "cannot load the machine {text:?}: there is no such file or built-in name ({}), and {cause}",
+            names.join(", ")
+        ))
+    })
+}

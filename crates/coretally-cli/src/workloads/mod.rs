@@ -1,0 +1,103 @@
+//! The built-in workloads. They measure through the library's public API alone.
+
+mod chase;
+mod counters;
+mod kv;
+mod size;
+mod stream;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use coretally::{Report, Runtime, Worker};
+
+use self::stream::Pattern;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum Workload {
+    /// A skip list: loaded, then read, then updated
+    #[default]
+    Kv,
+    /// Sums an array
+    Read,
+    /// Fills an array
+    Write,
+    /// a = b
+    Copy,
+    /// a = b + s * c
+    Triad,
+    /// Dependent loads, for latency
+    Chase,
+    /// Shared, packed and padded counters
+    Counters,
+}
+
+/// What a workload is given.
+struct Job<'a> {
+    runtime: &'a Runtime,
+    name: String,
+    /// Over all arrays and workers.
+    bytes: u64,
+    progress: &'a (dyn Fn(&str) + Sync),
+}
+
+impl Workload {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// `progress` hears of each stage, outside any window.
+    pub(crate) fn run(
+        self,
+        runtime: &Runtime,
+        bytes: Option<u64>,
+        progress: &(dyn Fn(&str) + Sync),
+    ) -> Result<Report> {
+        let job = Job {
+            runtime,
+            name: self.name(),
+            bytes: size::choose(self, bytes)?,
+            progress,
+        };
+        let report = match self {
+            Self::Kv => kv::run(&job),
+            Self::Read => stream::run(&job, Pattern::Read),
+            Self::Write => stream::run(&job, Pattern::Write),
+            Self::Copy => stream::run(&job, Pattern::Copy),
+            Self::Triad => stream::run(&job, Pattern::Triad),
+            Self::Chase => chase::run(&job),
+            Self::Counters => counters::run(&job),
+        };
+        // Its message holds that of its cause, which would otherwise be shown twice.
+        report.map_err(|error| match error.kind() {
+            coretally::ErrorKind::Worker => anyhow::anyhow!("{error}"),
+            _ => error.into(),
+        })
+    }
+}
+
+impl Job<'_> {
+    /// Runs `body` on each worker; an error is a result that did not pass its check.
+    fn run(&self, body: impl Fn(&Worker) -> Result<()> + Sync) -> Result<Report, coretally::Error> {
+        self.runtime.try_run(|worker| {
+            worker.set_label("workload", &self.name);
+            self.stage(worker, "setting up");
+            body(worker)
+        })
+    }
+
+    fn stage(&self, worker: &Worker, stage: &str) {
+        if worker.index() == 0 {
+            (self.progress)(&format!("{}: {stage}", self.name));
+        }
+    }
+
+    /// How many pieces of `piece_bytes` make up one worker's share; at least one.
+    fn pieces(&self, worker: &Worker, piece_bytes: usize) -> usize {
+        (self.bytes as usize / worker.count() / piece_bytes).max(1)
+    }
+}
+
+fn label_size(worker: &Worker, bytes_each: usize) {
+    let total = bytes_each * worker.count();
+    worker.set_label("size", coretally::internal::units::size(total as f64));
+}

@@ -1,0 +1,46 @@
+//! How much data a workload gets.
+
+use anyhow::{Result, ensure};
+use coretally::internal::units::size;
+use coretally::internal::{Machine, available_bytes};
+
+use super::Workload;
+use crate::failure::wrong_usage;
+
+const DEFAULT_KV_BYTES: u64 = 128 << 20;
+const LEAST_DEFAULT_BYTES: u64 = 512 << 20;
+const TIMES_THE_CACHES: u64 = 8;
+
+pub(super) fn choose(workload: Workload, asked: Option<u64>) -> Result<u64> {
+    let machine = Machine::this()?;
+    let available = machine
+        .memory_nodes()
+        .filter_map(|node| available_bytes(node.id));
+    let cpus = machine.cpus.iter().map(|cpu| cpu.id).collect();
+    let usual = match (workload, asked) {
+        (_, Some(0)) => return Err(wrong_usage("--size must be above zero")),
+        (Workload::Counters, Some(_)) => {
+            return Err(wrong_usage(
+                "`counters` has no data to size; leave --size out",
+            ));
+        }
+        // The library refuses a buffer that is too large, but this data is on the heap.
+        (Workload::Kv, Some(asked)) => {
+            let room = available.reduce(u64::saturating_add).unwrap_or(u64::MAX) / 4 * 3;
+            let (wanted, left) = (size(asked as f64), size(room as f64));
+            ensure!(
+                asked <= room,
+                "a skip list of {wanted} does not fit; use a --size up to {left}"
+            );
+            return Ok(asked);
+        }
+        (_, Some(asked)) => return Ok(asked),
+        (Workload::Kv, None) => DEFAULT_KV_BYTES,
+        (_, None) => LEAST_DEFAULT_BYTES.max(TIMES_THE_CACHES * machine.cache_bytes(&cpus)),
+    };
+    // Any placement may put it all on one node. In coarse steps, so that runs agree on it.
+    let room = available
+        .min()
+        .map_or(u64::MAX, |bytes| 1 << (bytes / 4 * 3).max(1).ilog2());
+    Ok(usual.min(room))
+}

@@ -1,0 +1,156 @@
+//! Streams through arrays as fast as memory allows. One op is one block of each array.
+
+#[allow(unsafe_code)]
+mod kernels;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use coretally::{Buffer, Error, Report, Worker};
+
+pub(super) use self::kernels::Pattern;
+use self::kernels::{Kernel, SCALAR, STEP};
+use super::{Job, label_size};
+
+/// In elements: long enough to hide a call and a fence, short enough to end a window on time.
+const MAX_BLOCK: usize = 32 << 10;
+const TRIAL_BLOCKS: usize = 32;
+const TRIAL_ROUNDS: usize = 5;
+
+/// One worker's arrays. Those that the pattern does not use are absent.
+struct Arrays {
+    pattern: Pattern,
+    target: Option<Buffer<f64>>,
+    sources: Vec<Buffer<f64>>,
+    block: usize,
+    blocks: usize,
+    /// Blocks done, and the sum of what the kernel returned for them.
+    done: usize,
+    sum: u64,
+}
+
+pub(super) fn run(job: &Job, pattern: Pattern) -> Result<Report, Error> {
+    let fastest = OnceLock::new();
+    job.run(|worker| {
+        let mut arrays = Arrays::new(job, worker, pattern);
+        // One worker tries the kernels, while no other uses the memory.
+        worker.barrier();
+        if worker.index() == 0 {
+            fastest.get_or_init(|| arrays.fastest_kernel());
+        }
+        worker.barrier();
+        let kernel = *fastest.wait();
+        worker.set_label("kernel", kernel.describe(pattern));
+
+        job.stage(worker, "measuring");
+        let block_bytes = (arrays.block * size_of::<f64>()) as u64;
+        worker.measure(&job.name, || {
+            arrays.step(kernel);
+            // Stores bypass the cache, so a line that is written is not read first.
+            for array in arrays.target.iter().chain(&arrays.sources) {
+                worker.add_bytes(array, block_bytes);
+            }
+        });
+
+        job.stage(worker, "checking");
+        ensure!(
+            arrays.is_right(),
+            "the kernel ({}) gave wrong results",
+            kernel.describe(pattern)
+        );
+        Ok(())
+    })
+}
+
+/// Small whole numbers, so that sums are exact in any order, and unlike their neighbours.
+fn source_value(source: usize, index: usize) -> f64 {
+    (1 + source + index % STEP) as f64
+}
+
+impl Arrays {
+    fn new(job: &Job, worker: &Worker, pattern: Pattern) -> Self {
+        let count = pattern.sources() + usize::from(pattern.writes());
+        let elements = job.pieces(worker, count * STEP * size_of::<f64>()) * STEP;
+        let block = elements.min(MAX_BLOCK);
+        let blocks = elements / block;
+        label_size(worker, count * blocks * block * size_of::<f64>());
+        worker.set_label(
+            "op",
+            format!("{} KiB of each array", (block * size_of::<f64>()) >> 10),
+        );
+
+        let target = pattern.writes().then(|| worker.buffer(blocks * block, 0.0));
+        let source = |number| {
+            let mut array = worker.buffer(blocks * block, 0.0);
+            (0..)
+                .zip(array.iter_mut())
+                .for_each(|(index, x)| *x = source_value(number, index));
+            array
+        };
+        Self {
+            pattern,
+            target,
+            sources: (0..pattern.sources()).map(source).collect(),
+            block,
+            blocks,
+            done: 0,
+            sum: 0,
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, kernel: Kernel) {
+        let start = self.done % self.blocks * self.block;
+        let range = start..start + self.block;
+        let source = |number| {
+            self.sources
+                .get(number)
+                .map_or(&[][..], |a: &Buffer<_>| &a[range.clone()])
+        };
+        let target = self
+            .target
+            .as_mut()
+            .map_or(&mut [][..], |a| &mut a[range.clone()]);
+        self.sum += kernel.run(self.pattern, target, [source(0), source(1)]) as u64;
+        self.done += 1;
+    }
+
+    /// The elements that the steps so far have been through.
+    fn visited(&self) -> Range<usize> {
+        0..self.done.min(self.blocks) * self.block
+    }
+
+    /// Times the kernels in turn on these arrays, then undoes what they wrote.
+    fn fastest_kernel(&mut self) -> Kernel {
+        let mut trials: Vec<_> = Kernel::available().map(|k| (k, Duration::MAX)).collect();
+        for _ in 0..if trials.len() > 1 { TRIAL_ROUNDS } else { 0 } {
+            for (kernel, best) in &mut trials {
+                let start = Instant::now();
+                (0..TRIAL_BLOCKS).for_each(|_| self.step(*kernel));
+                *best = start.elapsed().min(*best);
+            }
+        }
+        let visited = self.visited();
+        self.target
+            .iter_mut()
+            .for_each(|target| target[visited.clone()].fill(0.0));
+        (self.done, self.sum) = (0, 0);
+        let fastest = trials.into_iter().min_by_key(|&(_, time)| time);
+        fastest.map_or(Kernel::Baseline, |(kernel, _)| kernel)
+    }
+
+    fn is_right(&self) -> bool {
+        let Some(target) = &self.target else {
+            let block_sum: f64 = (0..self.block).map(|index| source_value(0, index)).sum();
+            return self.sum == block_sum as u64 * self.done as u64;
+        };
+        let expected = |index| match self.pattern {
+            Pattern::Read | Pattern::Write => SCALAR,
+            Pattern::Copy => source_value(0, index),
+            Pattern::Triad => source_value(0, index) + SCALAR * source_value(1, index),
+        };
+        self.visited().all(|index| target[index] == expected(index))
+    }
+}

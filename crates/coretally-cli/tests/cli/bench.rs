@@ -1,0 +1,92 @@
+use crate::support::{assert_fails, coretally, figure, json, list, text};
+
+#[test]
+fn kv_counts_probes_bytes_and_reuse() {
+    let run = json(&mut coretally("bench --size 128K --ops 5000 --threads 1"));
+    assert_eq!((&run["kind"], &run["version"]), (&"run".into(), &1.into()));
+    let [load, get, update] = list(&run["phases"]) else {
+        panic!("{run}")
+    };
+    assert_eq!([&load["all"]["ops"], &get["all"]["ops"]], [1024, 5000]);
+    // A skip list of 2^10 keys compares about 2 keys on each of 10 levels.
+    assert!((8.0..40.0).contains(&figure(&get["all"], "Kv.probes_per_op")));
+    // A key and a value take 40 bytes, and a node about as much again.
+    assert!((56.0..100.0).contains(&figure(&get["all"], "bytes_per_key")));
+    assert!(figure(&get["all"], "cycles_per_op") > 0.0);
+    assert!(get["all"]["figures"]["gc_reuse"]["value"].is_null());
+    assert!(figure(&update["all"], "gc_reuse") > 5.0);
+}
+
+#[test]
+fn each_stream_declares_the_bytes_of_all_its_arrays() {
+    for (workload, arrays) in [("read", 1), ("write", 1), ("copy", 2), ("triad", 3)] {
+        let run = json(coretally("bench --size 3M --ops 20 --threads 1").arg(workload));
+        let phase = &run["phases"][0];
+        let bytes = list(&phase["dram"])
+            .iter()
+            .map(|cell| cell["bytes"].as_u64().unwrap());
+        if phase["dram"][0]["source"] == "declared" {
+            assert_eq!(bytes.sum::<u64>(), 20 * arrays * (256 << 10), "{workload}");
+        }
+        assert_eq!(run["context"]["labels"]["size"], "3 MiB");
+    }
+}
+
+#[test]
+fn a_stream_names_its_kernel_and_pages_and_warns_of_the_cache() {
+    let mut command = coretally("bench READ --size 64k --ops 2");
+    let report = text(&mut command);
+    assert!(
+        report.contains("kernel: ") && report.contains("KiB pages"),
+        "{report}"
+    );
+    assert!(
+        report.lines().all(|line| line.chars().count() <= 100),
+        "{report}"
+    );
+    let errors = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(
+        errors.starts_with("warning: ") && errors.contains("in cache"),
+        "{errors}"
+    );
+}
+
+#[test]
+fn chase_and_counters_run_by_duration() {
+    let names = |words| -> Vec<_> {
+        let run = json(coretally("bench --duration 20ms").args(words));
+        list(&run["phases"])
+            .iter()
+            .map(|phase| phase["name"].clone())
+            .collect()
+    };
+    assert_eq!(names(&["chase", "--size", "1"][..]), ["chase"]);
+    assert_eq!(names(&["counters"]), ["shared", "packed", "padded"]);
+}
+
+#[test]
+fn wrong_usage_exits_with_2_and_names_the_fix() {
+    for (words, message) in [
+        ("bench --pin 99999", "the allowed CPUs are"),
+        ("bench --memory node99999", "the allowed nodes are"),
+        ("bench --threads 99999", "use fewer threads"),
+        ("bench --events cylces", "cylces"),
+        ("bench --duration 5", "with its unit"),
+        ("bench --ops 0", "above zero"),
+        ("bench read --size 1,5G", "comma"),
+        ("bench counters --size 1G", "leave --size out"),
+    ] {
+        assert_fails(&mut coretally(words), 2, message);
+    }
+}
+
+#[test]
+fn what_cannot_fit_is_refused() {
+    for workload in ["kv", "read", "chase"] {
+        assert_fails(
+            coretally("bench --size 4000T").arg(workload),
+            1,
+            "does not fit",
+        );
+    }
+}

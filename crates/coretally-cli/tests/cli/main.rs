@@ -1,0 +1,7 @@
+//! The command line, run as users run it.
+
+mod bench;
+mod confined;
+mod output;
+mod support;
+mod topology;

@@ -1,0 +1,40 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::support::{assert_fails, coretally, text};
+
+#[test]
+fn a_file_takes_its_format_from_its_name_and_a_link_stays_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (folder.path().join("old"), folder.path().join("link.JSON"));
+    fs::write(&file, "old").unwrap();
+    symlink(&file, &link).unwrap();
+    assert_eq!(text(coretally("topology --output").arg(&link)), "");
+    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().starts_with('{'));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+#[test]
+fn a_failed_run_leaves_the_earlier_file_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("run.json");
+    fs::write(&file, "old").unwrap();
+    assert_fails(
+        coretally("bench --pin 99999 --output").arg(&file),
+        2,
+        "99999",
+    );
+    assert_eq!(fs::read_to_string(&file).unwrap(), "old");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_refused_before_the_run() {
+    let mut command = coretally("bench --duration 1h --output absent/run.json");
+    assert_fails(&mut command, 1, "its folder does not exist");
+    assert_fails(
+        &mut coretally("topology --output /dev/full"),
+        1,
+        "No space left",
+    );
+}

@@ -1,0 +1,139 @@
+use super::counter::Counters;
+use super::layout::{FieldLayout, Layout};
+use super::{Counter, Stats};
+
+/// What a reducer adds up: a checked offset into a stats type, made by [`field!`](crate::field),
+/// or one of the built-in readings.
+#[derive(Clone, Copy, Debug)]
+pub struct Field(pub(crate) Selector);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Selector {
+    Ops,
+    Ticks,
+    FirstOp,
+    LastOp,
+    Event(&'static str),
+    /// A whole field, or one element of an array.
+    Stat {
+        layout: &'static Layout,
+        field: &'static FieldLayout,
+        element: Option<usize>,
+    },
+}
+
+impl Field {
+    /// Each worker's ops.
+    pub const OPS: Self = Self(Selector::Ops);
+    /// The TSC or Arm timer counts of each worker's window. They are not cycles.
+    pub const TICKS: Self = Self(Selector::Ticks);
+    /// When each worker's first op began, in nanoseconds since the run started.
+    pub const FIRST_OP_NS: Self = Self(Selector::FirstOp);
+    /// When each worker's last op ended, in nanoseconds since the run started.
+    pub const LAST_OP_NS: Self = Self(Selector::LastOp);
+
+    /// An event of the run, by its name in the report, such as `cycles` or `page-faults`.
+    pub const fn event(name: &'static str) -> Self {
+        Self(Selector::Event(name))
+    }
+
+    /// The elements of an array field, in order. Any other field is its own only element.
+    pub fn elements(self) -> impl Iterator<Item = Self> {
+        let len = match self.0 {
+            Selector::Stat {
+                field,
+                element: None,
+                ..
+            } => field.elements,
+            _ => None,
+        };
+        (0..len.unwrap_or(1)).map(move |index| len.map_or(self, |_| self.element(index)))
+    }
+
+    const fn element(mut self, index: usize) -> Self {
+        if let Selector::Stat { element, .. } = &mut self.0 {
+            *element = Some(index);
+        }
+        self
+    }
+
+    /// The function only tells the field's type.
+    #[doc(hidden)]
+    pub const fn whole<S: Stats, C: Counters>(byte_offset: usize, _: fn(&S) -> &C) -> Self {
+        let wanted = FieldLayout::of::<C>("", byte_offset);
+        let mut index = 0;
+        // An empty array may share its offset with the next field.
+        while S::LAYOUT.fields[index].offset != wanted.offset
+            || matches!(S::LAYOUT.fields[index].elements, Some(0))
+                != matches!(wanted.elements, Some(0))
+        {
+            index += 1;
+        }
+        Self(Selector::Stat {
+            layout: S::LAYOUT,
+            field: &S::LAYOUT.fields[index],
+            element: None,
+        })
+    }
+
+    #[doc(hidden)]
+    pub const fn indexed<S: Stats, const N: usize>(
+        byte_offset: usize,
+        array: fn(&S) -> &[Counter; N],
+        index: usize,
+    ) -> Self {
+        assert!(index < N, "the index is past the end of the array");
+        Self::whole(byte_offset, array).element(index)
+    }
+}
+
+/// Names a [`Field`] of a stats type: a counter, one element of an array, or a whole array,
+/// whose elements are added up.
+///
+/// ```
+/// # use coretally::{Counter, Stats, field};
+/// #[derive(Stats)]
+/// struct Lookups {
+///     probes: Counter,
+///     by_depth: [Counter; 8],
+/// }
+///
+/// let probes = field!(Lookups, probes);
+/// let deepest = field!(Lookups, by_depth[7]);
+/// assert_eq!(field!(Lookups, by_depth).elements().count(), 8);
+/// ```
+///
+/// A wrong name does not compile:
+///
+/// ```compile_fail,E0609
+/// # use coretally::{Counter, Stats, field};
+/// # #[derive(Stats)] struct Lookups { probes: Counter, by_depth: [Counter; 8] }
+/// field!(Lookups, porbes);
+/// ```
+///
+/// Nor does a wrong index:
+///
+/// ```compile_fail,E0080
+/// # use coretally::{Counter, Stats, field};
+/// # #[derive(Stats)] struct Lookups { probes: Counter, by_depth: [Counter; 8] }
+/// field!(Lookups, by_depth[8]);
+/// ```
+#[macro_export]
+macro_rules! field {
+    // A `const` item, because `cargo check` evaluates no other constant.
+    ($stats:ty, $field:ident $(,)?) => {{
+        const FIELD: $crate::Field =
+            $crate::Field::whole(::core::mem::offset_of!($stats, $field), |s: &$stats| {
+                &s.$field
+            });
+        FIELD
+    }};
+    ($stats:ty, $field:ident[$index:expr] $(,)?) => {{
+        const FIELD: $crate::Field = $crate::Field::indexed(
+            ::core::mem::offset_of!($stats, $field),
+            |s: &$stats| &s.$field,
+            $index,
+        );
+        FIELD
+    }};
+}

@@ -1,0 +1,118 @@
+//! The built-in stats type, and the allocator that feeds it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use crate::{Counter, Stats};
+
+/// Counters of a data structure's memory. The report derives two figures from them:
+///
+/// - `bytes_per_key`: live bytes over live keys, as the workers counted them since the run began;
+/// - `gc_reuse`: `gc_freed` over `gc_slots`, which is how often a reclamation slot is used.
+///
+/// ```
+/// use coretally::{Heap, Stats};
+///
+/// Heap::with(|heap| heap.keys_added.add(1));
+/// ```
+#[derive(Debug, Stats)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct Heap {
+    /// Keys that were inserted.
+    pub keys_added: Counter,
+    /// Keys that were removed.
+    pub keys_removed: Counter,
+    /// Bytes that were allocated; [`CountingAlloc`] counts them.
+    pub bytes_allocated: Counter,
+    /// Bytes that were freed; [`CountingAlloc`] counts them.
+    pub bytes_freed: Counter,
+    /// Objects that the garbage collector freed.
+    pub gc_freed: Counter,
+    /// Slots that were set up to hold objects until they are freed.
+    pub gc_slots: Counter,
+}
+
+/// The counters of a [`Heap`], in its order.
+pub(crate) type HeapCounts = [u64; 6];
+
+impl Heap {
+    /// The calling thread's counts. Does not allocate.
+    pub(crate) fn counts() -> HeapCounts {
+        Self::with(|heap| {
+            [
+                &heap.keys_added,
+                &heap.keys_removed,
+                &heap.bytes_allocated,
+                &heap.bytes_freed,
+                &heap.gc_freed,
+                &heap.gc_slots,
+            ]
+            .map(Counter::get)
+        })
+    }
+}
+
+/// A global allocator that counts each thread's bytes in [`Heap`], and leaves the work to another.
+/// It counts the bytes asked for, without that allocator's own overhead.
+///
+/// ```
+/// use coretally::CountingAlloc;
+///
+/// #[global_allocator]
+/// static ALLOCATOR: CountingAlloc = CountingAlloc::new();
+/// # fn main() {}
+/// ```
+#[derive(Debug, Default)]
+pub struct CountingAlloc<A = System>(A);
+
+impl CountingAlloc {
+    /// Counts around the system's allocator.
+    pub const fn new() -> Self {
+        Self(System)
+    }
+}
+
+impl<A> CountingAlloc<A> {
+    /// Counts around another allocator, such as jemalloc.
+    pub const fn around(allocator: A) -> Self {
+        Self(allocator)
+    }
+}
+
+#[inline]
+fn counted(block: *mut u8, allocated: usize, freed: usize) -> *mut u8 {
+    if !block.is_null() {
+        Heap::with(|heap| {
+            heap.bytes_allocated.add(allocated as u64);
+            heap.bytes_freed.add(freed as u64);
+        });
+    }
+    block
+}
+
+// SAFETY: each call goes unchanged to an allocator, and counting neither allocates nor unwinds.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAlloc<A> {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        counted(unsafe { self.0.alloc(layout) }, layout.size(), 0)
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        counted(unsafe { self.0.alloc_zeroed(layout) }, layout.size(), 0)
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        counted(
+            unsafe { self.0.realloc(block, layout, size) },
+            size,
+            layout.size(),
+        )
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { self.0.dealloc(counted(block, 0, layout.size()), layout) }
+    }
+}

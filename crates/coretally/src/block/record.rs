@@ -1,0 +1,123 @@
+//! Everything that one thread counts.
+
+use std::cell::Cell;
+use std::iter::successors;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::arena::Arena;
+use super::layout::Layout;
+use super::pool::{Entry, Pool};
+use super::thread_exit;
+use crate::machine::Place;
+
+/// A thread's blocks, keyed by where it is pinned. They may hold the counts of earlier threads
+/// that were pinned there, so only differences belong to one thread.
+pub(crate) type Record = Entry<Option<Place>, Contents>;
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    /// Locked only by the thread that has the record.
+    arena: Mutex<Arena>,
+    first_block: OnceLock<&'static Block>,
+}
+
+pub(crate) struct Block {
+    pub(crate) layout: &'static Layout,
+    counters: &'static [AtomicU64],
+    /// Whether the thread that has the record now has used it.
+    in_use: AtomicBool,
+    next: OnceLock<&'static Block>,
+}
+
+static RECORDS: LazyLock<Pool<Option<Place>, Contents, 512>> = LazyLock::new(Pool::new);
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Record>> = const { Cell::new(None) };
+}
+
+/// The calling thread's record. Does not use the global allocator.
+pub(crate) fn current() -> &'static Record {
+    CURRENT.get().unwrap_or_else(|| move_to(None))
+}
+
+/// Counts from now on for `place`, where the calling thread was just pinned.
+pub(crate) fn move_to(place: Option<Place>) -> &'static Record {
+    release();
+    let record = RECORDS.claim(place, |place| {
+        let mut arena = Arena::default();
+        let record = arena.keep(Entry::new(place, Contents::default()));
+        *record.arena() = arena;
+        record
+    });
+    CURRENT.set(Some(record));
+    thread_exit::arm();
+    record
+}
+
+/// Hands the calling thread's record on. If the thread counts again, it gets another.
+pub(super) fn release() {
+    let Some(record) = CURRENT.take() else {
+        return;
+    };
+    for block in record.blocks() {
+        (block.layout.clear_slot)();
+        block.in_use.store(false, Relaxed);
+    }
+    RECORDS.release(record);
+}
+
+/// The records of all threads, running or ended, from the newest to the oldest.
+#[expect(dead_code)]
+pub(crate) fn all() -> impl Iterator<Item = &'static Record> {
+    RECORDS.entries()
+}
+
+impl Record {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &'static Block> + use<> {
+        let first = self.value.first_block.get().copied();
+        successors(first, |block| block.next.get().copied())
+    }
+
+    /// The counters of a type, added if need be. Only for the thread that has the record.
+    pub(super) fn use_block(&self, layout: &'static Layout) -> &'static [AtomicU64] {
+        let mut link = &self.value.first_block;
+        loop {
+            let block = link.get_or_init(|| self.new_block(layout));
+            if block.layout.identity() == layout.identity() {
+                block.in_use.store(true, Relaxed);
+                return block.counters;
+            }
+            link = &block.next;
+        }
+    }
+
+    fn new_block(&self, layout: &'static Layout) -> &'static Block {
+        let mut arena = self.arena();
+        let counters = arena.zeroed(layout.len);
+        // Written now, so that a large block takes its page faults here and not one by one.
+        counters
+            .iter()
+            .for_each(|counter| counter.store(0, Relaxed));
+        arena.keep(Block {
+            layout,
+            counters,
+            in_use: AtomicBool::new(false),
+            next: OnceLock::new(),
+        })
+    }
+
+    fn arena(&self) -> MutexGuard<'_, Arena> {
+        (self.value.arena.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Block {
+    pub(crate) fn read(&self) -> Vec<u64> {
+        self.counters.iter().map(|c| c.load(Relaxed)).collect()
+    }
+
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.in_use.load(Relaxed)
+    }
+}

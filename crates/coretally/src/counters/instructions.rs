@@ -1,0 +1,47 @@
+//! The few instructions that differ between x86-64 and aarch64.
+
+use std::arch::asm;
+
+/// Dependent adds in one turn of [`add_chain`], enough to hide the loop's own work.
+pub(super) const ADDS_PER_TURN: u64 = 100;
+
+/// The TSC or the Arm timer. Not ordered against nearby instructions, which keeps it cheap.
+#[inline(always)]
+pub(crate) fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has `rdtsc`.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+
+    #[cfg(target_arch = "aarch64")]
+    {
+        let ticks;
+        // SAFETY: Linux lets user space read the virtual counter.
+        unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack)) };
+        ticks
+    }
+}
+
+/// Runs adds that each need the one before, so each takes one cycle. They add a register,
+/// because recent cores fold a chain of constants while renaming.
+pub(super) fn add_chain(turns: std::num::NonZeroU64) {
+    // SAFETY: it touches only its own registers and the flags.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "2:", ".rept {adds}", "add {sum}, {turns}", ".endr", "dec {turns}", "jnz 2b",
+            adds = const ADDS_PER_TURN,
+            sum = inout(reg) 0_u64 => _,
+            turns = inout(reg) turns.get() => _,
+            options(nomem, nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "2:", ".rept {adds}", "add {sum}, {sum}, {turns}", ".endr",
+            "subs {turns}, {turns}, #1", "b.ne 2b",
+            adds = const ADDS_PER_TURN,
+            sum = inout(reg) 0_u64 => _,
+            turns = inout(reg) turns.get() => _,
+            options(nomem, nostack),
+        );
+    }
+}

@@ -1,0 +1,10 @@
+//! What the macros and the command line need. None of it is public: it changes with any release.
+
+pub use crate::block::layout::{FieldLayout, Layout};
+pub use crate::block::stats::Slot;
+pub use crate::figure::units;
+pub use crate::machine::free_memory::available_bytes;
+pub use crate::machine::ids::id_list;
+pub use crate::machine::topology::{Cache, CacheKind, Cpu, Machine, Node};
+pub use crate::report::dram::DramCell;
+pub use crate::report::page::{Page, Part, Table, printable};

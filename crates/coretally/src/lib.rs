@@ -1,0 +1,68 @@
+//! What one operation costs, on which core and chip, and why.
+//!
+//! ```
+//! use coretally::{Counter, Runtime, Stats, field};
+//!
+//! #[derive(Stats)]
+//! struct Lookups {
+//!     probes: Counter,
+//! }
+//!
+//! let sorted: Vec<u64> = (0..1000).collect();
+//! let report = Runtime::pinned().ops(10_000).run(|worker| {
+//!     let mut keys = (worker.index() as u64..1000).cycle(); // set-up: pinned, not measured
+//!     worker.measure("search", || {
+//!         let key = keys.next().unwrap_or(0);
+//!         sorted.binary_search_by(|probe| {
+//!             Lookups::with(|stats| stats.probes.add(1));
+//!             probe.cmp(&key)
+//!         })
+//!     });
+//! })?;
+//! println!("{report}");
+//!
+//! let search = report.phase("search").expect("measured above");
+//! println!("cycles per op: {}", search.figure("cycles_per_op"));
+//! assert!(search.all_cores(field!(Lookups, probes))?.sum() >= 10_000);
+//! # Ok::<(), coretally::Error>(())
+//! ```
+//!
+//! Start at [`Runtime`], count with [`Stats`], and read the results from a [`Phase`]. Every
+//! [`Figure`] names its [`Source`], or says why it can't be had.
+
+// Lets `#[derive(Stats)]` name this crate from inside it.
+extern crate self as coretally;
+
+// Each module imports only from those above it.
+mod figure;
+
+mod machine;
+
+mod counters;
+
+mod block;
+
+mod report;
+
+mod runtime;
+
+#[doc(hidden)]
+pub mod internal;
+
+pub use block::{Counter, CountingAlloc, Field, Heap, Stats};
+pub use coretally_derive::Stats;
+pub use figure::{Error, ErrorKind, Figure, Source};
+pub use machine::{ChipId, CpuId, Memory, NodeId, Pin, PinList};
+pub use report::{Phase, Report, Summary};
+pub use runtime::{Buffer, Runtime, Worker};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 64,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(48),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

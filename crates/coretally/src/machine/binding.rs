@@ -1,0 +1,67 @@
+//! Applies a placement. Each error is a sentence for a warning: the run goes on without.
+
+use hwlocality::cpu::binding::CpuBindingFlags;
+use hwlocality::cpu::cpuset::CpuSet;
+use hwlocality::memory::binding::{MemoryBindingFlags, MemoryBindingPolicy};
+use hwlocality::memory::nodeset::NodeSet;
+
+use super::hwloc::this_topology;
+use super::mapping::Mapping;
+use super::{CpuId, NodeId, system};
+
+/// Pins the calling thread, and reads the pin back.
+pub(crate) fn pin_thread(cpu: CpuId) -> Result<(), String> {
+    // Neither call's answer matters: the kernel may cut a mask down and still report success.
+    if cpu.0 < libc::CPU_SETSIZE as usize {
+        core_affinity::set_for_current(core_affinity::CoreId { id: cpu.0 });
+    } else if let Ok(topology) = this_topology() {
+        // core_affinity would abort the process on a CPU past its fixed-size mask.
+        let _ = topology.bind_cpu(&CpuSet::from_range(cpu.0..=cpu.0), CpuBindingFlags::THREAD);
+    }
+    match system::affinity() {
+        Ok(allowed) if allowed.iter().eq([&cpu]) => Ok(()),
+        _ => Err(
+            "the pin was not applied, so threads can move between CPUs; \
+                  a sandbox may forbid sched_setaffinity, or the CPU set changed"
+                .into(),
+        ),
+    }
+}
+
+/// Sends the calling thread's new pages to these nodes. A full node spills over to the others,
+/// where a strict binding would have the process killed.
+pub(crate) fn place_thread(nodes: &[NodeId]) -> Result<(), String> {
+    let (nodes, policy) = node_set(nodes);
+    (this_topology().map_err(not_placed)?)
+        .bind_memory(&nodes, policy, MemoryBindingFlags::THREAD)
+        .map_err(not_placed)
+}
+
+/// Binds a mapping that was not yet written to these nodes, and to no other.
+pub(crate) fn place_mapping(mapping: &mut Mapping, nodes: &[NodeId]) -> Result<(), String> {
+    let (nodes, policy) = node_set(nodes);
+    (this_topology().map_err(not_placed)?)
+        .bind_memory_area(
+            &*mapping.bytes(),
+            &nodes,
+            policy,
+            MemoryBindingFlags::STRICT,
+        )
+        .map_err(not_placed)
+}
+
+fn node_set(nodes: &[NodeId]) -> (NodeSet, MemoryBindingPolicy) {
+    let mut set = NodeSet::new();
+    nodes.iter().for_each(|node| set.set(node.0));
+    match nodes {
+        [_] => (set, MemoryBindingPolicy::Bind),
+        _ => (set, MemoryBindingPolicy::Interleave),
+    }
+}
+
+fn not_placed<E>(_: E) -> String {
+    "the memory placement was not applied, so pages go to the node that first writes them; \
+     the kernel may lack NUMA, or a container may forbid set_mempolicy and mbind \
+     (Docker allows them with --cap-add SYS_NICE)"
+        .into()
+}

@@ -1,0 +1,273 @@
+//! Reads a [`Machine`] from hwloc: this one, an XML file's, or a synthetic one.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use hwlocality::Topology;
+use hwlocality::memory::binding::{MemoryBindingFlags, MemoryBindingPolicy};
+use hwlocality::memory::nodeset::NodeSet;
+use hwlocality::object::TopologyObject;
+use hwlocality::object::attributes::{CacheAssociativity, ObjectAttributes};
+use hwlocality::object::types::{CacheType, ObjectType};
+use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
+
+use super::topology::{Cache, CacheKind, Node};
+use super::{ChipId, Cpu, CpuId, Machine, NodeId, system};
+use crate::figure::{Error, Result};
+
+/// Linux itself stops at 8,192 CPUs.
+const MAX_SYNTHETIC_CPUS: u64 = 16_384;
+
+/// This machine's topology. Discovery takes long on a large machine, so it happens once.
+pub(super) fn this_topology() -> Result<&'static Topology> {
+    static TOPOLOGY: OnceLock<Result<Topology, String>> = OnceLock::new();
+    let topology = TOPOLOGY.get_or_init(|| load(Topology::builder()));
+    topology.as_ref().map_err(|cause| {
+        Error::system(format!(
+            "hwloc cannot read this machine ({cause}); is /sys mounted?"
+        ))
+    })
+}
+
+impl Machine {
+    /// This machine, as far as the calling thread may use it.
+    pub fn this() -> Result<Self> {
+        let topology = this_topology()?;
+        if !topology.is_this_system() {
+            return Err(Error::setting(
+                "hwloc describes another machine, so nothing could be pinned; \
+                 unset HWLOC_XMLFILE, HWLOC_SYNTHETIC and HWLOC_FSROOT",
+            ));
+        }
+        // `taskset` and `numactl --membind` confine a process without hwloc's allowed sets.
+        let cpus = system::affinity().ok();
+        let nodes = match topology.memory_binding::<NodeSet>(MemoryBindingFlags::THREAD) {
+            Ok((nodes, Some(MemoryBindingPolicy::Bind))) => Some(nodes),
+            _ => None,
+        };
+        Ok(describe(topology).confined(
+            |cpu| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)),
+            |node| nodes.as_ref().is_none_or(|nodes| nodes.is_set(node.0)),
+        ))
+    }
+
+    /// The machine that `lstopo machine.xml` described.
+    pub fn from_xml(xml: &str) -> Result<Self> {
+        if xml.contains(r#"<topology version="3"#) {
+            return Err(Error::setting(
+                "it is in hwloc's XML format 3, which hwloc 2 cannot read; \
+                 export it with `lstopo --export-xml-flags v2`",
+            ));
+        }
+        // hwloc's built-in XML parser takes neither CRLF nor blank lines everywhere.
+        let lines = xml.lines().map(str::trim).filter(|line| !line.is_empty());
+        let xml: String = lines.flat_map(|line| [line, "\n"]).collect();
+        let builder = Topology::builder().from_xml(&xml).ok();
+        let topology = builder.filter(|_| xml.ends_with("</topology>\n")).map(load);
+        match topology {
+            Some(Ok(topology)) => Ok(describe(&topology)),
+            _ => Err(Error::setting(
+                "it is not a whole hwloc topology; write one with `lstopo machine.xml`",
+            )),
+        }
+    }
+
+    /// The machine that a synthetic description such as `pack:2 numa:2 core:4 pu:2` gives.
+    pub fn from_synthetic(description: &str) -> Result<Self> {
+        if synthetic_cpus(description) > MAX_SYNTHETIC_CPUS {
+            return Err(Error::setting(format!(
+                "it has more than {MAX_SYNTHETIC_CPUS} CPUs, which is the limit"
+            )));
+        }
+        let words: Vec<_> = description.split_whitespace().collect();
+        let builder = Topology::builder().from_synthetic(&words.join(" "));
+        match builder.map(load) {
+            Ok(Ok(topology)) => Ok(describe(&topology)),
+            _ => Err(Error::setting(
+                "it is not an hwloc synthetic description, such as \"pack:2 numa:2 core:4 pu:2\"",
+            )),
+        }
+    }
+}
+
+/// The product of a synthetic description's counts; attributes in brackets hold none.
+fn synthetic_cpus(description: &str) -> u64 {
+    let mut depth = 0_i64;
+    let outside_brackets = description.chars().map(|c| {
+        depth += i64::from(matches!(c, '(' | '[')) - i64::from(matches!(c, ')' | ']'));
+        if depth == 0 && c.is_alphanumeric() {
+            c
+        } else {
+            ' '
+        }
+    });
+    let text: String = outside_brackets.collect();
+    text.split_whitespace()
+        .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+        .map(|count| count.parse().unwrap_or(u64::MAX))
+        .fold(1, u64::saturating_mul)
+}
+
+fn load(builder: TopologyBuilder) -> Result<Topology, String> {
+    // Without the disallowed objects, a node that has no memory would be hidden.
+    let flags = BuildFlags::INCLUDE_DISALLOWED | BuildFlags::DONT_CHANGE_BINDING;
+    let builder = builder.with_flags(flags).map_err(|e| e.to_string())?;
+    let builder = builder.with_cpu_icache_type_filter(TypeFilter::KeepAll);
+    builder.and_then(|b| b.build()).map_err(|e| e.to_string())
+}
+
+fn describe(topology: &Topology) -> Machine {
+    let kinds = core_kinds(topology);
+    let first_node = topology.objects_with_type(ObjectType::NUMANode).next();
+    let cpus: Vec<_> = (topology.objects_with_type(ObjectType::PU))
+        .map(|pu| Cpu {
+            id: CpuId(os_number(pu)),
+            core: ancestor(pu, ObjectType::Core).unwrap_or(pu).logical_index(),
+            chip: ChipId(ancestor(pu, ObjectType::Package).map_or(0, os_number)),
+            node: NodeId(own_node(pu).or(first_node).map_or(0, os_number)),
+            llc: (pu.ancestors())
+                .filter(|object| object.object_type().is_cpu_data_cache())
+                .last()
+                .map(TopologyObject::logical_index),
+            kind: kinds.get(&os_number(pu)).cloned(),
+        })
+        .collect();
+
+    let (allowed_cpus, allowed_nodes) = (topology.allowed_cpuset(), topology.allowed_nodeset());
+    let mut nodes: Vec<_> = (topology.objects_with_type(ObjectType::NUMANode))
+        .map(|node| {
+            let (id, bytes) = (NodeId(os_number(node)), node.total_memory());
+            // Where no node has a size, none is known to be empty.
+            let sizes_unknown = topology.root_object().total_memory() == 0;
+            Node {
+                id,
+                bytes: (!sizes_unknown).then_some(bytes),
+                has_memory: bytes > 0 || sizes_unknown,
+                has_cpus: cpus.iter().any(|cpu| cpu.node == id),
+            }
+        })
+        .collect();
+    nodes.sort_by_key(|node| node.id);
+
+    let mut caches: Vec<_> = topology.normal_objects().filter_map(cache).collect();
+    caches.sort_by_key(|cache| (cache.level, cache.kind));
+    let mut models = topology.normal_objects().filter_map(|o| o.info("CPUModel"));
+    let machine = Machine {
+        model: (models.next()).map(|name| name.to_string_lossy().trim().into()),
+        cpus,
+        nodes,
+        caches,
+        distances: distances(topology),
+        withheld_cpus: Vec::new(),
+        withheld_nodes: Vec::new(),
+    };
+    machine.confined(
+        |cpu| allowed_cpus.is_set(cpu.0),
+        |node| allowed_nodes.is_set(node.0),
+    )
+}
+
+fn os_number(object: &TopologyObject) -> usize {
+    object.os_index().unwrap_or(object.logical_index())
+}
+
+fn ancestor(object: &TopologyObject, kind: ObjectType) -> Option<&TopologyObject> {
+    object.first_ancestor_with_type(kind)
+}
+
+/// hwloc attaches HBM and CXL nodes beside a CPU's own; the kernel numbers those last.
+fn own_node(pu: &TopologyObject) -> Option<&TopologyObject> {
+    pu.ancestors().find_map(|object| {
+        let nodes = object.memory_children();
+        nodes.min_by_key(|node| os_number(node))
+    })
+}
+
+fn cache(object: &TopologyObject) -> Option<Cache> {
+    let ObjectAttributes::Cache(cache) = object.attributes()? else {
+        return None;
+    };
+    Some(Cache {
+        level: cache.depth(),
+        kind: match cache.cache_type() {
+            CacheType::Data => CacheKind::Data,
+            CacheType::Instruction => CacheKind::Instruction,
+            _ => CacheKind::Unified,
+        },
+        bytes: cache.size().map(Into::into),
+        line_bytes: cache.line_size().map(Into::into),
+        ways: match cache.associativity() {
+            CacheAssociativity::Ways(ways) => Some(ways.into()),
+            _ => None,
+        },
+        cpus: (object.cpuset()?.iter_set())
+            .map(|cpu| CpuId(cpu.into()))
+            .collect(),
+    })
+}
+
+/// Each CPU's kind of core, on a machine that has several. hwloc lists the slowest first.
+fn core_kinds(topology: &Topology) -> BTreeMap<usize, String> {
+    let kinds: Vec<_> = topology.cpu_kinds().into_iter().flatten().collect();
+    let mut names = BTreeMap::new();
+    for (rank, kind) in kinds.iter().enumerate() {
+        let name = match (kinds.len(), kind.efficiency.map(|_| rank)) {
+            (1, _) => continue,
+            (2, Some(0)) => "efficiency".to_owned(),
+            (2, Some(_)) => "performance".to_owned(),
+            _ => format!("kind {rank}"),
+        };
+        names.extend(kind.cpuset.iter_set().map(|cpu| (cpu.into(), name.clone())));
+    }
+    names
+}
+
+fn distances(topology: &Topology) -> BTreeMap<NodeId, BTreeMap<NodeId, u64>> {
+    use hwlocality::object::distance::DistancesKind;
+    let latencies = topology.distances_with_type(None, ObjectType::NUMANode);
+    let latencies = latencies.unwrap_or_default();
+    let mut rows: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    let matrix = (latencies.iter()).find(|m| m.kind().contains(DistancesKind::MEANS_LATENCY));
+    for (pair, distance) in matrix.into_iter().flat_map(|m| m.object_distances()) {
+        if let (Some(from), Some(to)) = pair {
+            let row = rows.entry(NodeId(os_number(from))).or_default();
+            row.insert(NodeId(os_number(to)), distance);
+        }
+    }
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chip_is_not_a_node() {
+        let machine = Machine::from_synthetic("Pack:2  numa:2 l3:1 core:3 pu:2").unwrap();
+        assert_eq!(
+            machine.summary(),
+            "Machine: 2 chips, 4 nodes, 12 cores, 24 CPUs"
+        );
+        let cpu = machine.cpu(CpuId(19)).unwrap();
+        let place = (cpu.core, cpu.chip, cpu.node, cpu.llc);
+        assert_eq!(place, (9, ChipId(1), NodeId(3), Some(3)));
+    }
+
+    #[test]
+    fn a_machine_without_packages_or_cores_has_one_chip() {
+        let machine = Machine::from_synthetic("pu:4").unwrap();
+        assert_eq!((machine.chips().len(), machine.core_count()), (1, 4));
+    }
+
+    #[test]
+    fn refuses_a_huge_description_before_building_it() {
+        assert_eq!(
+            synthetic_cpus("pack:2 [numa(memory=9GB)] l3:3(size=8) 4"),
+            24
+        );
+        for huge in ["pack:9999 core:9999 pu:2", "pu:0xffffff"] {
+            let error = Machine::from_synthetic(huge).unwrap_err();
+            assert!(error.to_string().contains("limit"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! One number per worker: a [`Field`] found in a phase's readings.
+
+use super::readings::{PhaseReadings, StatsField, StatsType, WorkerReadings};
+use crate::block::layout::{FieldLayout, Layout};
+use crate::block::{Field, Selector};
+use crate::counters::{CYCLES, Count};
+use crate::figure::{Error, Result, Source};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Column {
+    Ops,
+    Ticks,
+    Nanoseconds,
+    FirstOp,
+    LastOp,
+    /// The event at this position or, where it has no count, an estimate.
+    Cycles(usize),
+    Event(usize),
+    /// The sum of `len` counters from `offset` on, in the block at this position.
+    Counters {
+        block: usize,
+        offset: usize,
+        len: usize,
+    },
+}
+
+impl Column {
+    pub(super) fn of(field: Field, phase: &PhaseReadings) -> Result<Self> {
+        Ok(match field.0 {
+            Selector::Ops => Self::Ops,
+            Selector::Ticks => Self::Ticks,
+            Selector::FirstOp => Self::FirstOp,
+            Selector::LastOp => Self::LastOp,
+            Selector::Event(name) => Self::event(name, phase).ok_or_else(|| {
+                Error::unavailable(format!(
+                    "the event {name:?} was not counted; add it to `Runtime::events`"
+                ))
+            })?,
+            Selector::Stat {
+                layout,
+                field,
+                element,
+            } => Self::stat(layout, field, element, &phase.stats).ok_or_else(|| {
+                Error::unavailable(format!(
+                    "no worker counted {}.{}; `{0}::with` must run on a worker's thread",
+                    layout.name, field.name
+                ))
+            })?,
+        })
+    }
+
+    pub(super) fn event(name: &str, phase: &PhaseReadings) -> Option<Self> {
+        let position = (phase.events.iter()).position(|event| event.eq_ignore_ascii_case(name))?;
+        Some(match phase.events[position].as_str() {
+            CYCLES => Self::Cycles(position),
+            _ => Self::Event(position),
+        })
+    }
+
+    /// A saved report may come from another build, so its own offsets count, not the type's.
+    fn stat(
+        layout: &'static Layout,
+        field: &FieldLayout,
+        element: Option<usize>,
+        types: &[StatsType],
+    ) -> Option<Self> {
+        let mut matching = types.iter().enumerate().filter(|(_, t)| match t.identity {
+            Some(identity) => identity == layout.identity(),
+            None => t.path == (layout.path)(),
+        });
+        let (block, stats) = matching.next().filter(|_| matching.next().is_none())?;
+        let same =
+            |saved: &&StatsField| saved.name == field.name && saved.elements == field.elements;
+        Some(Self::counters(
+            block,
+            stats.fields.iter().find(same)?,
+            element,
+        ))
+    }
+
+    pub(super) fn counters(block: usize, field: &StatsField, element: Option<usize>) -> Self {
+        Self::Counters {
+            block,
+            offset: field.offset.saturating_add(element.unwrap_or(0)),
+            len: element.map_or(field.elements.unwrap_or(1), |_| 1),
+        }
+    }
+
+    /// The worker's number, or the reason why it has none.
+    pub(super) fn read(self, worker: &WorkerReadings) -> Result<Count, &str> {
+        let event = |position: usize| match worker.events.get(position) {
+            Some(reading) => reading.count(),
+            None => Err("the event was not read"),
+        };
+        let value = match self {
+            Self::Ops => worker.ops,
+            Self::Ticks => worker.ticks,
+            Self::Nanoseconds => worker.window_ns(),
+            Self::FirstOp => worker.first_op_ns,
+            Self::LastOp => worker.last_op_ns,
+            Self::Event(position) => return event(position),
+            Self::Cycles(position) => {
+                return event(position).or_else(|reason| estimated_cycles(worker).ok_or(reason));
+            }
+            Self::Counters { block, offset, len } => (worker.blocks.get(block).into_iter())
+                .flat_map(|counts| counts.iter().skip(offset).take(len))
+                .fold(0, |sum, &count| count.saturating_add(sum)),
+        };
+        Ok(Count::new(value, Source::Software))
+    }
+}
+
+fn estimated_cycles(worker: &WorkerReadings) -> Option<Count> {
+    let cycles = worker.cpu_ns as f64 * worker.core_ghz?;
+    Some(Count::new(cycles.round() as u64, Source::Estimated))
+}

@@ -1,0 +1,182 @@
+//! The named figures of a phase. Each ratio is a sum over a sum, never a mean of ratios.
+
+use super::Phase;
+use super::column::Column;
+use crate::figure::{Error, Figure, Result, Source};
+use crate::{Field, Heap, field};
+
+/// A longer array's elements are left to [`Phase::figure`] and the raw readings.
+const MAX_LISTED_ELEMENTS: usize = 32;
+/// Ends the name of a per-op figure that is averaged over each chip's workers.
+pub(super) const CHIP_AVERAGED: &str = "_chip_averaged";
+
+/// How to work a figure out for any of a phase's workers.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Formula {
+    PerSecond(Column),
+    PerOp(Column),
+    ChipAveraged(Column),
+    Dram,
+    GcReuse,
+    BytesPerKey,
+}
+
+impl Formula {
+    pub(super) fn chip_averaged(self) -> Option<Self> {
+        match self {
+            Self::PerOp(column) => Some(Self::ChipAveraged(column)),
+            _ => None,
+        }
+    }
+}
+
+impl Phase {
+    /// A figure by its name in the JSON report. An unknown name gives a figure without a value,
+    /// whose reason lists the known ones.
+    ///
+    /// | Name | Is |
+    /// |---|---|
+    /// | `ops_per_second` | all ops over the [span](Self::elapsed) |
+    /// | `cycles_per_op`, `ticks_per_op`, `ns_per_op`, `page-faults_per_op`, `Lookups.probes_per_op`, `Lookups.by_depth[3]_per_op` | the sum over all ops |
+    /// | any of those with `_chip_averaged` added | the sum of the chips' means over all ops |
+    /// | any of those with `_per_second` in place of `_per_op` | the sum over the span |
+    /// | `dram_gib_per_second` | bytes over 2^30, over the whole phase's span |
+    /// | `gc_reuse`, `bytes_per_key` | see [`Heap`] |
+    pub fn figure(&self, name: &str) -> Figure {
+        match self.formula(name.trim()) {
+            Some(formula) => self.evaluate(formula),
+            None => {
+                let known: Vec<_> = self.formulas().into_iter().map(|(name, _)| name).collect();
+                Figure::unavailable(format!(
+                    "{:?} has no figure {name:?}; it has {}",
+                    self.name(),
+                    known.join(", ")
+                ))
+            }
+        }
+    }
+
+    /// The figures that a report lists, in its order.
+    pub(super) fn formulas(&self) -> Vec<(String, Formula)> {
+        let per_op = (self.columns(MAX_LISTED_ELEMENTS).into_iter())
+            .map(|(name, column)| (format!("{name}_per_op"), Formula::PerOp(column)));
+        let mut formulas = vec![("ops_per_second".into(), Formula::PerSecond(Column::Ops))];
+        formulas.extend(per_op);
+        formulas.extend([
+            ("dram_gib_per_second".into(), Formula::Dram),
+            ("gc_reuse".into(), Formula::GcReuse),
+            ("bytes_per_key".into(), Formula::BytesPerKey),
+        ]);
+        formulas
+    }
+
+    fn formula(&self, name: &str) -> Option<Formula> {
+        if let Some(plain) = name.strip_suffix(CHIP_AVERAGED) {
+            return self.formula(plain)?.chip_averaged();
+        }
+        let column = |suffix| {
+            let name = name.strip_suffix(suffix)?;
+            let index = name.split(['[', ']']).nth(1).and_then(|i| i.parse().ok());
+            named(self.columns_with(|len| index.filter(|&i| i < len)), name)
+        };
+        named(self.formulas(), name)
+            .or_else(|| column("_per_op").map(Formula::PerOp))
+            .or_else(|| column("_per_second").map(Formula::PerSecond))
+    }
+
+    fn columns(&self, max_elements: usize) -> Vec<(String, Column)> {
+        self.columns_with(|len| 0..if len <= max_elements { len } else { 0 })
+    }
+
+    /// Everything that can be counted per op; `elements` picks from an array of a given length.
+    fn columns_with<I: IntoIterator<Item = usize>>(
+        &self,
+        elements: impl Fn(usize) -> I,
+    ) -> Vec<(String, Column)> {
+        let mut columns: Vec<_> = (self.readings.events.iter())
+            .filter_map(|name| Some((name.clone(), Column::event(name, &self.readings)?)))
+            .collect();
+        let times = [("ns", Column::Nanoseconds), ("ticks", Column::Ticks)];
+        let after_cycles = columns.len().min(1);
+        columns.splice(
+            after_cycles..after_cycles,
+            times.map(|(name, c)| (name.into(), c)),
+        );
+
+        for (block, stats) in self.readings.stats.iter().enumerate() {
+            for field in &stats.fields {
+                let name = format!("{}.{}", stats.name, field.name);
+                columns.push((name.clone(), Column::counters(block, field, None)));
+                columns.extend(elements(field.elements.unwrap_or(0)).into_iter().map(|at| {
+                    (
+                        format!("{name}[{at}]"),
+                        Column::counters(block, field, Some(at)),
+                    )
+                }));
+            }
+        }
+        columns
+    }
+
+    pub(super) fn evaluate(&self, formula: Formula) -> Figure {
+        let figure = match formula {
+            Formula::PerSecond(column) => (self.reduce(column))
+                .map(|total| total.figure(total.sum() as f64 * 1e9 / self.span_ns() as f64)),
+            Formula::PerOp(column) => (self.reduce(column))
+                .and_then(|total| Ok(total.figure(self.per_op(total.sum() as f64)?))),
+            Formula::ChipAveraged(column) => (self.reduce_by_chip(column))
+                .and_then(|total| Ok(total.figure(self.per_op(total.sum())?))),
+            Formula::Dram => self.dram_figure(),
+            Formula::GcReuse => self.gc_reuse(),
+            Formula::BytesPerKey => self.bytes_per_key(),
+        };
+        figure.unwrap_or_else(Figure::unavailable)
+    }
+
+    fn per_op(&self, total: f64) -> Result<f64> {
+        match self.ops() {
+            0 => Err(Error::unavailable("no op ran")),
+            ops => Ok(total / ops as f64),
+        }
+    }
+
+    /// The objects that were freed, and the slots that were set up for them.
+    pub(super) fn gc_counts(&self) -> (u128, u128) {
+        let sum = |field: Field| self.all_cores(field).map_or(0, |total| total.sum());
+        (sum(field!(Heap, gc_freed)), sum(field!(Heap, gc_slots)))
+    }
+
+    fn gc_reuse(&self) -> Result<Figure> {
+        match self.gc_counts() {
+            (_, 0) => Err(Error::unavailable(
+                "no reclamation slots were counted; add to Heap's gc_slots and gc_freed",
+            )),
+            (freed, slots) => Ok(Figure::new(freed as f64 / slots as f64, Source::Software)),
+        }
+    }
+
+    /// The live bytes and keys.
+    pub(super) fn live(&self) -> (i128, i128) {
+        self.workers().fold((0, 0), |(bytes, keys), worker| {
+            let live = worker.live;
+            (bytes + i128::from(live.bytes), keys + i128::from(live.keys))
+        })
+    }
+
+    fn bytes_per_key(&self) -> Result<Figure> {
+        match self.live() {
+            (_, ..=0) => Err(Error::unavailable(
+                "the workers counted no live keys; add to Heap's keys_added",
+            )),
+            (..=0, _) => Err(Error::unavailable(
+                "the workers counted no live bytes; make CountingAlloc the global allocator",
+            )),
+            (bytes, keys) => Ok(Figure::new(bytes as f64 / keys as f64, Source::Software)),
+        }
+    }
+}
+
+fn named<T>(list: Vec<(String, T)>, name: &str) -> Option<T> {
+    let mut list = list.into_iter();
+    list.find_map(|(candidate, item)| (candidate == name).then_some(item))
+}

@@ -1,0 +1,162 @@
+//! The JSON form of a report. Loading it uses only the raw readings, never the derived figures.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::dram::DramCell;
+use super::figures::{CHIP_AVERAGED, Formula};
+use super::readings::PhaseReadings;
+use super::{Context, Phase, Report};
+use crate::figure::Figure;
+use crate::machine::{ChipId, CpuId, NodeId};
+
+const KIND: &str = "run";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Document<Phases, Context, Warnings> {
+    kind: String,
+    version: u32,
+    phases: Phases,
+    warnings: Warnings,
+    context: Context,
+}
+
+#[derive(Serialize)]
+struct PhaseDocument<'a> {
+    name: &'a str,
+    span_ns: u64,
+    overlap: Option<f64>,
+    all: Row<'a, ()>,
+    chips: Vec<Row<'a, Chip>>,
+    roles: Vec<Row<'a, Role<'a>>>,
+    workers: Vec<Row<'a, Worker<'a>>>,
+    dram: Vec<DramCell>,
+    readings: &'a PhaseReadings,
+}
+
+#[derive(Deserialize)]
+struct SavedPhase {
+    readings: PhaseReadings,
+}
+
+#[derive(Serialize)]
+struct Row<'a, Key> {
+    #[serde(flatten)]
+    key: Key,
+    ops: u64,
+    figures: BTreeMap<&'a str, Figure>,
+}
+
+#[derive(Serialize)]
+struct Chip {
+    chip: ChipId,
+}
+
+#[derive(Serialize)]
+struct Role<'a> {
+    role: &'a str,
+}
+
+#[derive(Serialize)]
+struct Worker<'a> {
+    index: usize,
+    cpu: Option<CpuId>,
+    chip: Option<ChipId>,
+    node: Option<NodeId>,
+    core_kind: Option<&'a str>,
+    role: Option<&'a str>,
+    first_op_ns: u64,
+    last_op_ns: u64,
+}
+
+fn row<'a, Key>(key: Key, part: &Phase, formulas: &'a [(String, Formula)]) -> Row<'a, Key> {
+    Row {
+        key,
+        ops: part.ops().try_into().unwrap_or(u64::MAX),
+        figures: (formulas.iter())
+            .map(|(name, formula)| (name.as_str(), part.evaluate(*formula)))
+            .collect(),
+    }
+}
+
+impl Serialize for Phase {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // A single worker is its own average, so its row has only the plain figures.
+        let plain = self.formulas();
+        let averaged = (plain.iter())
+            .filter_map(|(name, f)| Some((format!("{name}{CHIP_AVERAGED}"), f.chip_averaged()?)));
+        let both: Vec<_> = plain.iter().cloned().chain(averaged).collect();
+
+        let workers = self.by_worker().map(|(worker, part)| {
+            let key = Worker {
+                index: worker.index,
+                cpu: worker.place.map(|place| place.cpu),
+                chip: worker.place.map(|place| place.chip),
+                node: worker.place.map(|place| place.node),
+                core_kind: worker.core_kind.as_deref(),
+                role: worker.role.as_deref(),
+                first_op_ns: worker.first_op_ns,
+                last_op_ns: worker.last_op_ns,
+            };
+            row(key, &part, &plain)
+        });
+        PhaseDocument {
+            name: self.name(),
+            span_ns: self.span_ns(),
+            overlap: self.overlap(),
+            all: row((), self, &both),
+            chips: (self.by_chip().iter())
+                .map(|(&chip, part)| row(Chip { chip }, part, &both))
+                .collect(),
+            roles: (self.by_role().iter())
+                .map(|(role, part)| row(Role { role }, part, &both))
+                .collect(),
+            workers: workers.collect(),
+            dram: self.dram(),
+            readings: &self.readings,
+        }
+        .serialize(serializer)
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Document {
+            kind: KIND.into(),
+            version: VERSION,
+            phases: &self.phases,
+            warnings: &self.warnings,
+            context: &self.context,
+        }
+        .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Report {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let saved = Document::<Vec<SavedPhase>, Context, Vec<String>>::deserialize(deserializer)?;
+        if (saved.kind.as_str(), saved.version) != (KIND, VERSION) {
+            return Err(D::Error::custom(format!(
+                "it is a {:?} of version {}, not a {KIND:?} of version {VERSION}",
+                saved.kind, saved.version
+            )));
+        }
+        let phases = saved.phases.into_iter();
+        Ok(Self {
+            context: saved.context,
+            phases: phases.map(|saved| Phase::new(saved.readings)).collect(),
+            warnings: saved.warnings,
+        })
+    }
+}
+
+impl Report {
+    /// The report as indented JSON: every figure with its source, and the raw readings.
+    pub fn to_json(&self) -> String {
+        // Only a map whose keys are not text or numbers can fail, and a report has none.
+        serde_json::to_string_pretty(self).unwrap_or_default()
+    }
+}

@@ -1,0 +1,21 @@
+//! Results as plain data. A report holds raw readings, and every total and ratio comes from the
+//! reducers, so a saved report renders exactly as the live one did.
+
+mod column;
+pub(crate) mod dram;
+mod figures;
+mod json;
+pub(crate) mod page;
+mod phase;
+pub(crate) mod readings;
+mod run;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod text;
+mod warnings;
+
+pub use phase::Phase;
+pub use run::Report;
+pub(crate) use run::{Context, Setting};
+pub use summary::Summary;

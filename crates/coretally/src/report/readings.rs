@@ -1,0 +1,154 @@
+//! What was read, before any arithmetic. This is what a saved report is rebuilt from.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::layout::Layout;
+use crate::counters::EventReading;
+use crate::machine::{NodeId, Place};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PhaseReadings {
+    pub(crate) name: String,
+    pub(crate) events: Vec<String>,
+    pub(crate) stats: Vec<StatsType>,
+    pub(crate) workers: Vec<WorkerReadings>,
+    /// Each node's free bytes when the last worker had finished.
+    pub(crate) free_after: BTreeMap<NodeId, u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct WorkerReadings {
+    pub(crate) index: usize,
+    /// `None` for a thread that is not pinned.
+    pub(crate) place: Option<Place>,
+    pub(crate) core_kind: Option<String>,
+    pub(crate) role: Option<String>,
+    pub(crate) ops: u64,
+    pub(crate) first_op_ns: u64,
+    pub(crate) last_op_ns: u64,
+    pub(crate) ticks: u64,
+    /// How long the thread ran for, within its window.
+    pub(crate) cpu_ns: u64,
+    /// The core's clock around the window.
+    pub(crate) core_ghz: Option<f64>,
+    /// In the order of [`PhaseReadings::events`].
+    pub(crate) events: Vec<EventReading>,
+    /// Differences over the window, in the order of [`PhaseReadings::stats`]; empty for a type
+    /// that this worker did not use.
+    pub(crate) blocks: Vec<Vec<u64>>,
+    pub(crate) live: Live,
+    pub(crate) buffers: Vec<BufferReading>,
+}
+
+/// Totals up to the end of the window. A worker that frees what another allocated is below zero.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Live {
+    pub(crate) bytes: i64,
+    pub(crate) keys: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct BufferReading {
+    /// Tells a buffer that several workers use from several buffers.
+    pub(crate) id: u64,
+    pub(crate) bytes: u64,
+    /// The bytes that this worker declared to have moved.
+    pub(crate) moved: u64,
+    pub(crate) page_bytes: u64,
+    pub(crate) huge_page_bytes: u64,
+    /// The share of its bytes that lie in huge pages.
+    pub(crate) huge_share: f64,
+    pub(crate) homes: Homes,
+}
+
+/// How many of the sampled pages lie on each node; `None` where the kernel would not say.
+pub(crate) type Homes = Vec<(Option<NodeId>, u64)>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StatsType {
+    /// As figures name it; unique within a phase.
+    pub(crate) name: String,
+    pub(crate) path: String,
+    pub(crate) fields: Vec<StatsField>,
+    /// Known only in the process that measured.
+    #[serde(skip)]
+    pub(crate) identity: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StatsField {
+    pub(crate) name: String,
+    pub(crate) offset: usize,
+    pub(crate) elements: Option<usize>,
+}
+
+impl WorkerReadings {
+    pub(crate) fn window_ns(&self) -> u64 {
+        self.last_op_ns.saturating_sub(self.first_op_ns)
+    }
+}
+
+impl Live {
+    pub(crate) fn of(
+        [added, removed, allocated, freed, ..]: crate::block::heap::HeapCounts,
+    ) -> Self {
+        Self {
+            bytes: allocated.wrapping_sub(freed) as i64,
+            keys: added.wrapping_sub(removed) as i64,
+        }
+    }
+}
+
+/// One thread's counts, by type.
+pub(crate) type Blocks = Vec<(&'static Layout, Vec<u64>)>;
+
+/// The stats types of a run, in an order that does not depend on which thread came first.
+pub(crate) struct Catalogue(Vec<&'static Layout>);
+
+impl Catalogue {
+    pub(crate) fn of<'a>(all_blocks: impl Iterator<Item = &'a Blocks>) -> Self {
+        let types = all_blocks.flatten().map(|&(layout, _)| layout);
+        let sorted: BTreeMap<_, _> = types
+            .map(|layout| ((layout.name, (layout.path)(), layout.identity()), layout))
+            .collect();
+        Self(sorted.into_values().collect())
+    }
+
+    /// Types that share a name are numbered from the second on: `Stats`, `Stats#2`.
+    pub(crate) fn types(&self) -> Vec<StatsType> {
+        let namesakes = self.0.chunk_by(|a, b| a.name == b.name);
+        let describe = |(number, layout): (usize, &&'static Layout)| StatsType {
+            name: match number {
+                1 => layout.name.to_owned(),
+                _ => format!("{}#{number}", layout.name),
+            },
+            path: (layout.path)().into(),
+            fields: (layout.fields.iter())
+                .map(|field| StatsField {
+                    name: field.name.into(),
+                    offset: field.offset,
+                    elements: field.elements,
+                })
+                .collect(),
+            identity: Some(layout.identity()),
+        };
+        namesakes
+            .flat_map(|group| (1..).zip(group))
+            .map(describe)
+            .collect()
+    }
+
+    /// Puts a thread's counts in the order of the types.
+    pub(crate) fn arrange(&self, mut blocks: Blocks) -> Vec<Vec<u64>> {
+        let counts_of = |wanted: &&'static Layout| {
+            let block =
+                (blocks.iter_mut()).find(|(layout, _)| layout.identity() == wanted.identity());
+            block
+                .map(|(_, counts)| std::mem::take(counts))
+                .unwrap_or_default()
+        };
+        self.0.iter().map(counts_of).collect()
+    }
+}

@@ -1,0 +1,283 @@
+//! A report as a [`Page`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::column::Column;
+use super::figures::Formula;
+use super::page::{Page, Table};
+use super::readings::WorkerReadings;
+use super::{Context, Phase, Report};
+use crate::figure::units::{count, counted, number, percent, size, time};
+use crate::machine::NodeId;
+use crate::machine::ids::id_list;
+
+impl Report {
+    /// Everything but the warnings.
+    #[doc(hidden)]
+    pub fn page(&self) -> Page {
+        let mut page = Page::default();
+        let context = &self.context;
+        page.text(context.machine.summary());
+        let settings = (context.settings.iter()).map(|s| format!("{} {}", s.name, s.value));
+        page.text(settings.collect::<Vec<_>>().join("; "));
+        if !context.labels.is_empty() {
+            let labels = (context.labels.iter()).map(|(name, value)| format!("{name}: {value}"));
+            page.text(labels.collect::<Vec<_>>().join("; "));
+        }
+        let mut explained = BTreeSet::new();
+        for phase in &self.phases {
+            phase.describe(&mut page, &mut explained);
+            phase.describe_memory(&mut page, context);
+        }
+        page
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut page = self.page();
+        if !self.warnings.is_empty() {
+            page.heading("Warnings");
+            self.warnings
+                .iter()
+                .for_each(|w| page.text(format!("- {w}")));
+        }
+        page.fmt(f)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut page = Page::default();
+        self.describe(&mut page, &mut BTreeSet::new());
+        page.fmt(f)
+    }
+}
+
+impl Phase {
+    /// `explained` holds the reasons that the page has given already.
+    fn describe(&self, page: &mut Page, explained: &mut BTreeSet<String>) {
+        page.heading(format!(
+            "{}: {} ops in {}",
+            self.name(),
+            count(self.ops()),
+            time(self.span_ns() as f64)
+        ));
+        self.describe_workers(page);
+
+        // A counter that stayed at zero is left to the JSON.
+        let mut formulas = self.formulas();
+        formulas.retain(|(_, formula)| match *formula {
+            Formula::PerOp(column @ Column::Counters { .. }) => {
+                self.reduce(column).is_ok_and(|total| total.sum() > 0)
+            }
+            _ => true,
+        });
+        self.describe_totals(page, &formulas, explained);
+        formulas.retain(|(_, formula)| self.evaluate(*formula).value().is_some());
+        if self.workers().len() > 1 {
+            page.table(self.breakdown(&formulas));
+        }
+        self.describe_dram(page);
+    }
+
+    fn describe_workers(&self, page: &mut Page) {
+        let (kept, all) = (self.workers().len(), self.readings.workers.len());
+        if kept < all {
+            let kept: BTreeSet<_> = self.workers().map(|worker| worker.index).collect();
+            let all = self.readings.workers.iter().map(|worker| worker.index);
+            let left_out = id_list(all.filter(|index| !kept.contains(index)));
+            page.text(format!("Workers left out: {left_out}."));
+        }
+        let spread = |column| {
+            self.reduce(column)
+                .map(|at| time((at.max() - at.min()) as f64))
+        };
+        match (
+            spread(Column::FirstOp),
+            spread(Column::LastOp),
+            self.overlap(),
+        ) {
+            (Ok(starts), Ok(ends), Some(overlap)) if kept > 1 => page.text(format!(
+                "{} started within {starts}, ended within {ends} and overlapped for {}.",
+                counted(kept, "worker"),
+                percent(overlap)
+            )),
+            _ => self
+                .workers()
+                .take(1)
+                .for_each(|w| page.text(worker_name(w))),
+        }
+    }
+
+    fn describe_totals(
+        &self,
+        page: &mut Page,
+        formulas: &[(String, Formula)],
+        explained: &mut BTreeSet<String>,
+    ) {
+        let mut table = Table::new(["", "all cores", "chip-averaged", "source"]).with_words([3]);
+        let mut missing = BTreeMap::<String, Vec<String>>::new();
+        for (name, formula) in formulas {
+            let figure = self.evaluate(*formula);
+            let mut source = figure.provenance();
+            match (figure.reason(), formula) {
+                (Some(reason), _) => missing.entry(reason.into()).or_default().push(title(name)),
+                (None, Formula::GcReuse) => {
+                    let (freed, slots) = self.gc_counts();
+                    source += &format!(": {} freed / {} slots", count(freed), count(slots));
+                }
+                (None, Formula::BytesPerKey) => {
+                    let (bytes, keys) = self.live();
+                    source += &format!(": {} / {} keys", size(bytes as f64), count(keys as u128));
+                }
+                _ => {}
+            }
+            let averaged = formula.chip_averaged().map(|f| self.evaluate(f).cell());
+            table.row([
+                title(name),
+                figure.cell(),
+                averaged.unwrap_or_default(),
+                source,
+            ]);
+        }
+        page.table(table);
+        for (reason, titles) in missing {
+            let note = format!("n/a: {}: {reason}.", titles.join(", "));
+            if explained.insert(note.clone()) {
+                page.text(note);
+            }
+        }
+    }
+
+    /// A row for each role, then for each chip with its workers under it.
+    fn breakdown(&self, formulas: &[(String, Formula)]) -> Table {
+        let titles = formulas.iter().map(|(name, _)| title(name));
+        let mut table = Table::new([String::new()].into_iter().chain(titles));
+        let mut add = |name: String, part: &Phase| {
+            let cells = formulas
+                .iter()
+                .map(|(_, formula)| part.evaluate(*formula).cell());
+            table.row([name].into_iter().chain(cells));
+        };
+        for (role, part) in self.by_role() {
+            add(format!("role {role}"), &part);
+        }
+        for (chip, part) in self.grouped(|worker| Some(worker.place.map(|place| place.chip))) {
+            add(
+                chip.map_or("not pinned".into(), |chip| format!("chip {chip}")),
+                &part,
+            );
+            for (worker, part) in part.by_worker() {
+                add(format!("  {}", worker_name(worker)), &part);
+            }
+        }
+        table
+    }
+
+    fn describe_dram(&self, page: &mut Page) {
+        let cells = self.dram();
+        if let Some(first) = cells.first() {
+            let nodes: BTreeSet<_> = cells.iter().map(|cell| cell.node).collect();
+            let mut header = vec![format!("DRAM GiB/s, {}", first.source)];
+            header.extend(nodes.iter().map(|&node| format!("to {}", node_name(node))));
+            header.push("sum".into());
+            let mut table = Table::new(header);
+            let chips = cells.chunk_by(|a, b| a.chip == b.chip);
+            let rows = chips.map(|row| (format!("from chip {}", row[0].chip), row));
+            for (name, row) in rows.chain([("sum".into(), &cells[..])]) {
+                let sum = |wanted: Option<&Option<NodeId>>| {
+                    let cells = row
+                        .iter()
+                        .filter(|cell| wanted.is_none_or(|&n| n == cell.node));
+                    number(cells.map(|cell| cell.gib_per_second).sum())
+                };
+                let sums = nodes.iter().map(Some).chain([None]).map(sum);
+                table.row([name].into_iter().chain(sums));
+            }
+            page.table(table);
+        }
+        if let Some(pages) = self.pages_sentence() {
+            page.text(pages);
+        }
+    }
+
+    fn pages_sentence(&self) -> Option<String> {
+        let (mut by_size, mut by_node) = (BTreeMap::new(), BTreeMap::new());
+        let total: f64 = self.buffers().map(|buffer| buffer.bytes as f64).sum();
+        for buffer in self.buffers() {
+            let share = buffer.bytes as f64 / total;
+            *by_size.entry(buffer.huge_page_bytes).or_insert(0.0) += share * buffer.huge_share;
+            *by_size.entry(buffer.page_bytes).or_insert(0.0) += share * (1.0 - buffer.huge_share);
+            let sampled: f64 = buffer.homes.iter().map(|&(_, pages)| pages as f64).sum();
+            for &(node, pages) in &buffer.homes {
+                *by_node.entry(node).or_insert(0.0) += share * pages as f64 / sampled;
+            }
+        }
+        let sizes = (by_size.into_iter().filter(|&(_, share)| share > 0.0))
+            .map(|(bytes, share)| format!("{} in {} pages", percent(share), size(bytes as f64)));
+        let nodes = (by_node.into_iter())
+            .map(|(node, share)| format!("{} on {}", percent(share), node_name(node)));
+        let parts: Vec<_> = sizes.chain(nodes).collect();
+        (total > 0.0).then(|| format!("Buffers of {}: {}.", size(total), parts.join(", ")))
+    }
+
+    /// Shown beside bytes per key.
+    fn describe_memory(&self, page: &mut Page, context: &Context) {
+        if self.evaluate(Formula::BytesPerKey).value().is_none() {
+            return;
+        }
+        let bytes = |bytes: Option<&u64>| bytes.map_or("n/a".into(), |&bytes| size(bytes as f64));
+        let mut table = Table::new(["Memory", "size", "free before", "free after", "live"]);
+        for node in &context.machine.nodes {
+            table.row([
+                node_name(Some(node.id)),
+                bytes(node.bytes.as_ref()),
+                bytes(context.free_before.get(&node.id)),
+                bytes(self.readings.free_after.get(&node.id)),
+            ]);
+        }
+        for (chip, part) in self.by_chip() {
+            table.row([
+                &format!("chip {chip}"),
+                "",
+                "",
+                "",
+                &size(part.live().0 as f64),
+            ]);
+        }
+        page.table(table);
+    }
+}
+
+fn title(figure: &str) -> String {
+    match figure {
+        "dram_gib_per_second" => "DRAM GiB/s".into(),
+        "gc_reuse" => "GC reuse".into(),
+        "bytes_per_key" => "bytes/key".into(),
+        _ => (figure
+            .strip_suffix("_per_op")
+            .map(|name| format!("{name}/op")))
+        .or_else(|| {
+            figure
+                .strip_suffix("_per_second")
+                .map(|name| format!("{name}/s"))
+        })
+        .unwrap_or_else(|| figure.into()),
+    }
+}
+
+fn worker_name(worker: &WorkerReadings) -> String {
+    let details = [
+        Some(format!("worker {}", worker.index)),
+        worker.place.map(|place| format!("CPU {}", place.cpu)),
+        worker.core_kind.clone(),
+        worker.role.clone(),
+    ];
+    Vec::from_iter(details.into_iter().flatten()).join(", ")
+}
+
+fn node_name(node: Option<NodeId>) -> String {
+    node.map_or("unknown nodes".into(), |node| format!("node {node}"))
+}

@@ -1,0 +1,73 @@
+//! Doubts that a phase's readings raise. Each names what was seen, a likely cause and a fix.
+
+use super::Phase;
+use crate::figure::units::{count, percent, size};
+use crate::machine::Machine;
+
+/// A worker with less than this part of its peers' median ops is starved.
+const STARVED_DIVISOR: u64 = 10;
+/// Below this, the workers mostly did not run side by side.
+const LOW_OVERLAP: f64 = 0.5;
+/// Data smaller than this many times the caches is partly served by them.
+const CACHE_MARGIN: u64 = 2;
+const MAX_NAMED_WORKERS: usize = 8;
+
+impl Phase {
+    pub(super) fn warnings(&self, machine: &Machine) -> impl Iterator<Item = String> {
+        let doubts = [self.starved(), self.apart(), self.fits_in_cache(machine)];
+        (doubts.into_iter().flatten()).map(|doubt| format!("in {:?}, {doubt}", self.name()))
+    }
+
+    /// Roles do different work, so a worker is compared only with those of its own.
+    fn starved(&self) -> Option<String> {
+        let mut starved = Vec::new();
+        for peers in self.grouped(|worker| Some(&worker.role)).values() {
+            let mut ops: Vec<_> = peers.workers().map(|worker| worker.ops).collect();
+            ops.sort_unstable();
+            let enough = (ops[ops.len() / 2] / STARVED_DIVISOR).max(1);
+            let behind = peers.workers().filter(|worker| worker.ops < enough);
+            starved.extend(behind.map(|worker| {
+                let cpu = worker.place.map(|place| format!(" on CPU {}", place.cpu));
+                let (cpu, ops) = (cpu.unwrap_or_default(), count(worker.ops));
+                format!("worker {}{cpu} ({ops} ops)", worker.index)
+            }));
+        }
+        let unnamed = starved.len().saturating_sub(MAX_NAMED_WORKERS);
+        starved.truncate(MAX_NAMED_WORKERS);
+        starved.extend((unnamed > 0).then(|| format!("{unnamed} more")));
+        (!starved.is_empty()).then(|| {
+            format!(
+                "starved: {}. A lock may be unfair or a CPU busy. Every figure includes them; \
+                 Phase::min_ops leaves them out",
+                starved.join(", ")
+            )
+        })
+    }
+
+    fn apart(&self) -> Option<String> {
+        let overlap = self.overlap().filter(|&share| share < LOW_OVERLAP)?;
+        Some(format!(
+            "the workers overlapped for only {} of the span, so they hardly contended. \
+             Measure for longer, by duration, on CPUs that nothing else uses",
+            percent(overlap)
+        ))
+    }
+
+    fn fits_in_cache(&self, machine: &Machine) -> Option<String> {
+        let movers = self.only(|worker| worker.buffers.iter().any(|buffer| buffer.moved > 0));
+        let data: u64 = movers.buffers().map(|buffer| buffer.bytes).sum();
+        let cpus = movers
+            .workers()
+            .filter_map(|worker| Some(worker.place?.cpu));
+        let caches = machine.cache_bytes(&cpus.collect());
+        (data < caches * CACHE_MARGIN).then(|| {
+            format!(
+                "the data ({}) fits wholly or largely in cache ({}), so the declared bytes are \
+                 not all DRAM traffic. Use {} or more",
+                size(data as f64),
+                size(caches as f64),
+                size((caches * 4) as f64),
+            )
+        })
+    }
+}

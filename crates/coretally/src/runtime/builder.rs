@@ -1,0 +1,127 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use super::plan::{Length, Plan, Settings};
+use super::{Worker, launch};
+use crate::figure::Result;
+use crate::machine::{Memory, Pin};
+use crate::report::Report;
+
+/// How to run a benchmark: on which CPUs, with its memory where, and for how long.
+///
+/// ```
+/// use std::time::Duration;
+/// use coretally::{Memory, Pin, Runtime};
+///
+/// let report = Runtime::pinned()
+///     .pin(Pin::Scatter)
+///     .memory(Memory::Interleave)
+///     .duration(Duration::from_millis(20))
+///     .run(|worker| worker.measure("format", || 1234.to_string()))?;
+/// println!("{report}");
+/// # Ok::<(), coretally::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a runtime does nothing until it is run"]
+pub struct Runtime {
+    pub(super) settings: Settings,
+}
+
+impl Runtime {
+    /// One pinned worker on each allowed core, with local memory, for one second per phase.
+    pub fn pinned() -> Self {
+        Self {
+            settings: Settings::default(),
+        }
+    }
+
+    /// How many workers to run. More than the pin has CPUs is an error.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.settings.threads = Some(threads);
+        self
+    }
+
+    /// Where the workers go.
+    pub fn pin(mut self, pin: Pin) -> Self {
+        self.settings.pin = Some(pin);
+        self
+    }
+
+    /// Where the pages go that the workers write first.
+    pub fn memory(mut self, memory: Memory) -> Self {
+        self.settings.memory = Some(memory);
+        self
+    }
+
+    /// Measures each phase for this long. Replaces an earlier [`ops`](Self::ops).
+    pub fn duration(mut self, duration: Duration) -> Self {
+        self.settings.length = Some(Length::Duration(duration));
+        self
+    }
+
+    /// Runs each phase's op exactly this often on each worker. Replaces an earlier
+    /// [`duration`](Self::duration).
+    pub fn ops(mut self, ops: u64) -> Self {
+        self.settings.length = Some(Length::Ops(ops));
+        self
+    }
+
+    /// Runs the op of each [`measure`](Worker::measure) for this long before its window.
+    pub fn warmup(mut self, duration: Duration) -> Self {
+        self.settings.warmup = Some(duration);
+        self
+    }
+
+    /// The events to count, by perf's names, in place of `instructions`, `cache-misses` and
+    /// `page-faults`. Cycles are always counted. An event that this machine lacks is `n/a`, and a
+    /// name that no machine has makes the run fail.
+    pub fn events(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned());
+        self.settings.events = Some(names.collect());
+        self
+    }
+
+    /// Calls `body` once on each pinned worker, and reports the phases that they measured.
+    /// The calling thread keeps time meanwhile, and is left as it was.
+    ///
+    /// # Errors
+    ///
+    /// If a setting can't be met, a worker panics, or the workers don't all run the same phases
+    /// in the same order. The other workers are then unwound at their next barrier or at the end
+    /// of their op, so with `panic = "abort"` such a failure aborts the process.
+    pub fn run(&self, body: impl Fn(&Worker) + Sync) -> Result<Report> {
+        self.try_run(|worker| {
+            body(worker);
+            Ok::<(), Infallible>(())
+        })
+    }
+
+    /// Like [`run`](Self::run), for a body that can fail. The first error ends the run, and is
+    /// the [`source`](std::error::Error::source) of the one returned.
+    pub fn try_run<E>(&self, body: impl Fn(&Worker) -> Result<(), E> + Sync) -> Result<Report>
+    where
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        launch::run(Plan::new(&self.settings)?, &|worker| {
+            body(worker).map_err(Into::into)
+        })
+    }
+
+    /// Builds shared data under the memory placement, on a thread that is pinned like worker 0.
+    ///
+    /// ```
+    /// use coretally::{Memory, Runtime};
+    ///
+    /// let runtime = Runtime::pinned().memory(Memory::Interleave).ops(100);
+    /// let table = runtime.place(|| vec![1_u64; 1 << 16])?;
+    /// runtime.run(|worker| worker.measure("sum", || table.iter().sum::<u64>()))?;
+    /// # Ok::<(), coretally::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a setting can't be met, or `build` panics.
+    pub fn place<T: Send>(&self, build: impl FnOnce() -> T + Send) -> Result<T> {
+        launch::place(&Plan::new(&self.settings)?, build)
+    }
+}

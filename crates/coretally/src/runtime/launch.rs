@@ -1,0 +1,141 @@
+//! Starts the workers, and puts their readings together.
+
+use std::any::Any;
+use std::mem::take;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use super::crew::Crew;
+use super::meter::Measured;
+use super::plan::{Plan, Seat};
+use super::{Worker, lock};
+use crate::block::record;
+use crate::figure::{Error, Result};
+use crate::machine::{Place, binding};
+use crate::report::readings::{Catalogue, PhaseReadings, WorkerReadings};
+use crate::report::{Context, Report};
+
+/// As much as a main thread has, so that code which ran there runs on a worker.
+const STACK_BYTES: usize = 8 << 20;
+
+type Body<'a> =
+    &'a (dyn Fn(&Worker) -> Result<(), Box<dyn std::error::Error + Send + Sync>> + Sync);
+
+pub(super) fn run(plan: Plan, body: Body<'_>) -> Result<Report> {
+    let crew = &Arc::new(Crew::new(plan));
+    let measured: Vec<Vec<Measured>> = thread::scope(|scope| {
+        let start = |index| {
+            let thread = new_thread(format!("worker {index}"));
+            let started = thread.spawn_scoped(scope, move || work(crew, index, body));
+            started.map_err(|cause| {
+                crew.fail(cannot_start(&cause));
+                crew.leave();
+            })
+        };
+        let threads: Vec<_> = (0..crew.plan.seats.len()).flat_map(start).collect();
+        crew.keep_time();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join())
+            .collect()
+    });
+    match crew.take_failure() {
+        Some(error) => Err(error),
+        None => Ok(report(crew, measured)),
+    }
+}
+
+pub(super) fn place<T: Send>(plan: &Plan, build: impl FnOnce() -> T + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let thread = new_thread("place".into()).spawn_scoped(scope, || {
+            // The run meets the same refusals, and has a report to tell of them.
+            take_seat(&plan.seats[0], drop);
+            build()
+        });
+        let built = thread.map_err(|cause| cannot_start(&cause))?.join();
+        built.map_err(|panic| Error::worker(format!("`place` panicked: {}", message(&*panic))))
+    })
+}
+
+fn new_thread(name: String) -> thread::Builder {
+    thread::Builder::new().name(name).stack_size(STACK_BYTES)
+}
+
+fn cannot_start(cause: &std::io::Error) -> Error {
+    Error::system(format!(
+        "cannot start a thread: {cause}; use fewer threads, or raise `ulimit -u` or the \
+         container's limit on processes"
+    ))
+}
+
+fn work(crew: &Arc<Crew>, index: usize, body: Body<'_>) -> Vec<Measured> {
+    let place = take_seat(&crew.plan.seats[index], |warning| crew.warn(warning));
+    let worker = Worker::new(Arc::clone(crew), index, place);
+    match catch_unwind(AssertUnwindSafe(|| body(&worker))) {
+        Ok(Ok(())) => {}
+        Ok(Err(cause)) => {
+            crew.fail(Error::worker(format!("{} failed: {cause}", worker.name())).caused_by(cause));
+        }
+        Err(panic) => worker.report_panic(&*panic),
+    }
+    crew.leave();
+    worker.finish()
+}
+
+/// Pins the calling thread and places its memory. Gives its place if the pin holds.
+fn take_seat(seat: &Seat, warn: impl Fn(String)) -> Option<Place> {
+    let pinned = binding::pin_thread(seat.cpu.id).map_err(&warn);
+    binding::place_thread(&seat.homes).unwrap_or_else(&warn);
+    record::move_to(pinned.ok().map(|()| seat.cpu.place())).key
+}
+
+pub(super) fn message(panic: &(dyn Any + Send)) -> &str {
+    (panic.downcast_ref::<&str>().copied())
+        .or_else(|| panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("(with a value that is not text)")
+}
+
+/// The barrier saw to it that every worker has the same phases.
+fn report(crew: &Crew, by_worker: Vec<Vec<Measured>>) -> Report {
+    let catalogue = Catalogue::of(by_worker.iter().flatten().map(|measured| &measured.blocks));
+    let mut by_worker: Vec<_> = by_worker.into_iter().map(Vec::into_iter).collect();
+    let phases = std::iter::from_fn(|| {
+        let workers: Vec<_> = by_worker.iter_mut().flat_map(Iterator::next).collect();
+        phase(crew, &catalogue, workers)
+    });
+    let context = Context {
+        machine: crew.plan.machine.clone(),
+        settings: crew.plan.settings(),
+        labels: take(&mut lock(&crew.labels)),
+        free_before: crew.room.free_before(),
+    };
+    let phases: Vec<_> = phases.collect();
+    if phases.is_empty() {
+        crew.warn("nothing was measured; call `measure` or `measure_once` on the worker".into());
+    }
+    Report::new(
+        context,
+        phases,
+        take(&mut *lock(&crew.warnings)).into_iter().collect(),
+    )
+}
+
+fn phase(crew: &Crew, catalogue: &Catalogue, mut workers: Vec<Measured>) -> Option<PhaseReadings> {
+    let counted_ops = workers.iter().any(|worker| worker.counted_ops);
+    let free_after = workers
+        .iter_mut()
+        .find_map(|worker| worker.free_after.take());
+    let readings = |worker: Measured| WorkerReadings {
+        ops: if counted_ops { worker.readings.ops } else { 1 },
+        blocks: catalogue.arrange(worker.blocks),
+        ..worker.readings
+    };
+    Some(PhaseReadings {
+        name: workers.first()?.name.clone(),
+        events: crew.plan.events.names(),
+        stats: catalogue.types(),
+        free_after: free_after.unwrap_or_default(),
+        workers: workers.into_iter().map(readings).collect(),
+    })
+}

@@ -1,0 +1,136 @@
+//! Reads one worker's clocks, events and stat blocks at both ends of a window.
+
+use std::collections::BTreeMap;
+
+use crate::block::heap::HeapCounts;
+use crate::block::record::{self, Block};
+use crate::block::{Heap, Stats};
+use crate::counters::clock::{core_ghz, now_ns, spin_until, thread_cpu_ns};
+use crate::counters::instructions::ticks;
+use crate::counters::{Events, ThreadCounters};
+use crate::machine::NodeId;
+use crate::report::readings::{Blocks, Live, WorkerReadings};
+
+/// One worker's part of one phase.
+pub(super) struct Measured {
+    pub(super) name: String,
+    /// Without its blocks, which can be put in order only once all types are known.
+    pub(super) readings: WorkerReadings,
+    pub(super) blocks: Blocks,
+    /// False for a `measure_once` that said nothing about ops.
+    pub(super) counted_ops: bool,
+    /// Read by the worker that finished last.
+    pub(super) free_after: Option<BTreeMap<NodeId, u64>>,
+}
+
+pub(super) struct Meter {
+    events: ThreadCounters,
+    /// How long it takes to read the start of a window.
+    reading_ns: u64,
+    ghz_before: Option<f64>,
+    blocks_before: Blocks,
+    start: Moment,
+    end: Moment,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    ns: u64,
+    ticks: u64,
+    cpu_ns: u64,
+}
+
+impl Meter {
+    pub(super) fn new(events: &Events) -> Self {
+        Self {
+            events: ThreadCounters::open(events),
+            reading_ns: 0,
+            ghz_before: None,
+            blocks_before: Blocks::new(),
+            start: Moment::default(),
+            end: Moment::default(),
+        }
+    }
+
+    /// Does all that can be done ahead of the start. `heap` is what the user's code has counted.
+    pub(super) fn prepare(&mut self, heap: HeapCounts) {
+        self.blocks_before = read_blocks(heap);
+        self.ghz_before = core_ghz();
+        // The first round only warms the caches.
+        for _ in 0..2 {
+            let before = now_ns();
+            self.read_start();
+            self.reading_ns = now_ns() - before;
+        }
+    }
+
+    /// Opens the window at `time`. The counters are read just ahead of it, so they see next to
+    /// nothing of the wait, and the reading delays nobody's start.
+    #[inline]
+    pub(super) fn start_at(&mut self, time: u64, is_alone: bool) {
+        let margin = if is_alone { 0 } else { 2 * self.reading_ns };
+        spin_until(time.saturating_sub(margin));
+        self.read_start();
+        self.start.ns = spin_until(time);
+        self.start.ticks = ticks();
+    }
+
+    fn read_start(&mut self) {
+        self.start.cpu_ns = thread_cpu_ns();
+        self.events.read_start();
+    }
+
+    #[inline]
+    pub(super) fn stop(&mut self) {
+        self.end.ticks = ticks();
+        self.end.ns = now_ns();
+        self.events.read_end();
+        self.end.cpu_ns = thread_cpu_ns();
+    }
+
+    /// The window that was just stopped, with its times counted from `origin_ns`.
+    pub(super) fn readings(&self, heap: HeapCounts, origin_ns: u64) -> (WorkerReadings, Blocks) {
+        let (start, end) = (self.start, self.end);
+        let readings = WorkerReadings {
+            first_op_ns: start.ns - origin_ns,
+            last_op_ns: end.ns - origin_ns,
+            ticks: end.ticks.saturating_sub(start.ticks),
+            // It is read a little outside the window.
+            cpu_ns: (end.cpu_ns - start.cpu_ns).min(end.ns - start.ns),
+            core_ghz: (self.ghz_before.zip(core_ghz()))
+                .map(|(before, after)| before.midpoint(after)),
+            events: self.events.readings(),
+            live: Live::of(heap),
+            ..WorkerReadings::default()
+        };
+
+        // Blocks are only ever added, and at the end.
+        let mut blocks = read_blocks(heap);
+        for ((_, counts), (_, before)) in blocks.iter_mut().zip(&self.blocks_before) {
+            subtract(counts, before);
+        }
+        // The runtime reads `Heap` itself, which is no use of it.
+        let is_used = |block: &Block| block.is_in_use() && (!is_heap(block) || heap != [0; 6]);
+        let mut in_use = record::current().blocks().map(is_used);
+        blocks.retain(|_| in_use.next().unwrap_or(false));
+        (readings, blocks)
+    }
+}
+
+fn is_heap(block: &Block) -> bool {
+    block.layout.identity() == Heap::LAYOUT.identity()
+}
+
+fn read_blocks(heap: HeapCounts) -> Blocks {
+    let read = |block: &Block| match is_heap(block) {
+        true => (block.layout, heap.to_vec()),
+        false => (block.layout, block.read()),
+    };
+    record::current().blocks().map(read).collect()
+}
+
+pub(super) fn subtract(counts: &mut [u64], earlier: &[u64]) {
+    for (count, earlier) in counts.iter_mut().zip(earlier) {
+        *count = count.wrapping_sub(*earlier);
+    }
+}

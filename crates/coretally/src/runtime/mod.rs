@@ -1,0 +1,26 @@
+//! Runs a benchmark on pinned workers.
+
+mod barrier;
+#[allow(unsafe_code)]
+mod buffer;
+mod builder;
+mod crew;
+mod launch;
+mod meter;
+mod pages;
+mod plan;
+mod room;
+mod worker;
+
+pub use buffer::Buffer;
+pub use builder::Runtime;
+pub use worker::Worker;
+
+// The model checker's tests put their own in its place.
+use crossbeam_utils::Backoff;
+use std::sync;
+
+/// Nothing here panics while it holds a lock, and no failure should hide the first one.
+fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(sync::PoisonError::into_inner)
+}

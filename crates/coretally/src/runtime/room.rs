@@ -1,0 +1,110 @@
+//! Whether a buffer fits, judged before it is touched: the kernel would kill the process instead.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::lock;
+use crate::figure::units::size;
+use crate::figure::{Error, Result};
+use crate::machine::free_memory::{self, NodeRoom};
+use crate::machine::{Machine, NodeId};
+
+/// The kernel keeps a reserve on each node, and page tables take their part.
+const USABLE_SHARE: f64 = 0.95;
+
+pub(super) struct Room {
+    before: BTreeMap<NodeId, NodeRoom>,
+    group_before: Option<u64>,
+    /// The bytes of this run's buffers. Workers fill theirs side by side, so what is free at any
+    /// one moment does not show what is already promised.
+    promised: Arc<Mutex<BTreeMap<NodeId, u64>>>,
+    windows_closed: AtomicUsize,
+}
+
+/// A buffer's part of each of its nodes, given back on drop.
+#[derive(Debug)]
+pub(super) struct Promise {
+    promised: Arc<Mutex<BTreeMap<NodeId, u64>>>,
+    nodes: Vec<NodeId>,
+    bytes_each: u64,
+}
+
+impl Room {
+    pub(super) fn new(machine: &Machine) -> Self {
+        let read = |id| Some((id, free_memory::on_node(id)?));
+        Self {
+            before: machine
+                .nodes
+                .iter()
+                .filter_map(|node| read(node.id))
+                .collect(),
+            group_before: free_memory::in_control_group(),
+            promised: Arc::default(),
+            windows_closed: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) fn promise(&self, bytes: u64, nodes: &[NodeId]) -> Result<Promise> {
+        let bytes_each = bytes.div_ceil(nodes.len().max(1) as u64);
+        let check = |needed: u64, left: Option<u64>, holder: String| match left {
+            Some(left) if needed as f64 > left as f64 * USABLE_SHARE => {
+                Err(Error::system(format!(
+                    "a buffer of {} does not fit: {holder} has {} left for it; \
+                 use a smaller size, fewer workers or another memory placement",
+                    size(bytes as f64),
+                    size(left as f64 * USABLE_SHARE),
+                )))
+            }
+            _ => Ok(()),
+        };
+
+        let mut promised = lock(&self.promised);
+        for node in nodes {
+            let taken = promised.get(node).copied().unwrap_or(0);
+            let unpromised = self
+                .before
+                .get(node)
+                .map(|room| room.available.saturating_sub(taken));
+            let now = free_memory::on_node(*node).map(|room| room.available);
+            check(bytes_each, unpromised.min(now), format!("node {node}"))?;
+        }
+        let taken = promised.values().sum();
+        let unpromised = self.group_before.map(|left| left.saturating_sub(taken));
+        check(bytes, unpromised, "this process's control group".into())?;
+
+        nodes
+            .iter()
+            .for_each(|&node| *promised.entry(node).or_default() += bytes_each);
+        Ok(Promise {
+            promised: Arc::clone(&self.promised),
+            nodes: nodes.to_vec(),
+            bytes_each,
+        })
+    }
+
+    pub(super) fn free_before(&self) -> BTreeMap<NodeId, u64> {
+        self.before
+            .iter()
+            .map(|(&id, room)| (id, room.free))
+            .collect()
+    }
+
+    /// Each worker calls this after its window; the last gets each node's free bytes.
+    pub(super) fn free_after_phase(&self, workers: usize) -> Option<BTreeMap<NodeId, u64>> {
+        let is_last = (self.windows_closed.fetch_add(1, Relaxed) + 1).is_multiple_of(workers);
+        let free = |&id: &NodeId| Some((id, free_memory::on_node(id)?.free));
+        is_last.then(|| self.before.keys().filter_map(free).collect())
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        let mut promised = lock(&self.promised);
+        for &node in &self.nodes {
+            promised
+                .entry(node)
+                .and_modify(|bytes| *bytes -= self.bytes_each);
+        }
+    }
+}
