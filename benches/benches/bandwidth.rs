@@ -1,0 +1,44 @@
+//! The stream kernels beside likwid-bench: one thread, 1 GB, both on huge pages.
+
+use std::process::Command;
+
+use coretally::Report;
+use coretally::internal::units::GIB;
+use coretally_benches::{Goal, coretally, interleave, judge, output_of, show};
+
+fn ours(workload: &str) -> f64 {
+    let arguments = "--threads 1 --size 1GB --duration 300ms --format json".split(' ');
+    let json = output_of(coretally().args(["bench", workload]).args(arguments));
+    let report: Report = serde_json::from_str(&json).unwrap();
+    report.phases()[0]
+        .figure("dram_gib_per_second")
+        .value()
+        .unwrap()
+}
+
+fn likwid(kernel: &str) -> f64 {
+    let mut command = Command::new("likwid-bench");
+    command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+    let text = output_of(command.args(["-t", kernel, "-w", "S0:1GB:1", "-i", "9"]));
+    let rate = text.lines().find_map(|line| line.strip_prefix("MByte/s:"));
+    rate.unwrap().trim().parse::<f64>().unwrap() * 1e6 / GIB
+}
+
+fn main() {
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|a| !a.starts_with('-'))
+        .collect();
+    for (workload, kernel) in [
+        ("read", "load_avx"),
+        ("write", "store_mem_avx"),
+        ("copy", "copy_mem_avx"),
+        ("triad", "stream_mem_avx_fma"),
+    ] {
+        if wanted.is_empty() || wanted.iter().any(|name| name == workload) {
+            let [ours, peer] = interleave(7, [&mut || ours(workload), &mut || likwid(kernel)]);
+            show(&format!("likwid-bench {kernel}"), peer.median(), "GiB/s");
+            judge(workload, ours.over(&peer), "x", Goal::AtLeast(0.95));
+        }
+    }
+}
