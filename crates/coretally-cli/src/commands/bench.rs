@@ -44,6 +44,7 @@ pub(crate) struct Bench {
 
 impl Bench {
     pub(super) fn run(self, output: &Output) -> Result<()> {
+        output.check_format::<Report>()?;
         let progress = Progress::stages();
         let report =
             (self.workload).run(&self.runtime(), self.size, &|stage| progress.stage(stage));

@@ -2,6 +2,7 @@
 
 mod bench;
 mod doctor;
+mod report;
 mod topology;
 
 use anyhow::Result;
@@ -16,6 +17,8 @@ pub(crate) enum Command {
     Topology(topology::Topology),
     /// Run a built-in workload on pinned workers
     Bench(bench::Bench),
+    /// Show a saved result again, in any format
+    Report(report::Render),
 }
 
 impl Command {
@@ -24,6 +27,7 @@ impl Command {
             Self::Doctor(command) => command.run(output),
             Self::Topology(command) => command.run(output),
             Self::Bench(command) => command.run(output),
+            Self::Report(command) => command.run(output),
         }
     }
 }

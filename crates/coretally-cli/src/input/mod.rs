@@ -1,6 +1,7 @@
 //! What users hand to a command.
 
 pub(crate) mod machine;
+pub(crate) mod saved;
 
 use std::fs::File;
 use std::io::Read;

@@ -1,6 +1,8 @@
 //! Results go to standard output or a file; progress and warnings go to standard error.
 
 pub(crate) mod file;
+mod html;
+pub(crate) mod picture;
 pub(crate) mod progress;
 
 use std::io::{self, Write};
@@ -8,17 +10,38 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use coretally::internal::{Page, printable};
+use coretally::internal::{Page, Table, printable};
 use serde::Serialize;
+
+use crate::failure::wrong_usage;
+use picture::Picture;
 
 /// A command's result. It serializes to JSON that has a `kind` and a `version`.
 pub(crate) trait Document: Serialize {
+    /// Makes its one tidy table: a row for each observation, with numbers in full.
+    const CSV: Option<fn(&Self) -> Table> = None;
+
+    /// Heads its HTML page.
+    const TITLE: &'static str = "Results";
+
+    /// Its text, and the text and tables of its HTML page.
     fn page(&self) -> Page;
+
+    fn pictures(&self) -> Result<Vec<Picture>> {
+        Ok(Vec::new())
+    }
+
+    /// How to write a format that only some documents have.
+    fn own_format(_format: Format) -> Option<Writer<Self>> {
+        None
+    }
 
     fn warnings(&self) -> &[String] {
         &[]
     }
 }
+
+pub(crate) type Writer<D> = fn(&D, &Output) -> Result<()>;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -32,9 +55,33 @@ pub(crate) struct Output {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Format {
+pub(crate) enum Format {
     Text,
     Json,
+    Csv,
+    Html,
+}
+
+impl Format {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn writer<D: Document>(self) -> Option<Writer<D>> {
+        let common: Writer<D> = match self {
+            Self::Text => |document, to| to.write(&format!("{}\n", document.page())),
+            Self::Json => {
+                |document, to| to.write(&(serde_json::to_string_pretty(document)? + "\n"))
+            }
+            Self::Html => |document, to| to.write(&html::render(document)?),
+            Self::Csv if D::CSV.is_some() => |document, to| {
+                let table = D::CSV.map(|table| table(document).to_csv());
+                to.write(&table.unwrap_or_default())
+            },
+            own => return D::own_format(own),
+        };
+        Some(common)
+    }
 }
 
 impl Output {
@@ -43,17 +90,30 @@ impl Output {
         self.output.as_deref().map_or(Ok(()), file::check_writable)
     }
 
-    pub(crate) fn emit(&self, document: &impl Document) -> Result<()> {
-        let text = match self.format() {
-            Format::Text => document.page().to_string(),
-            Format::Json => serde_json::to_string_pretty(document)?,
-        };
-        self.write(&(text + "\n"))?;
+    /// Fails now, before long work, if the format has no meaning for its result.
+    pub(crate) fn check_format<D: Document>(&self) -> Result<()> {
+        self.writer::<D>().map(drop)
+    }
+
+    pub(crate) fn emit<D: Document>(&self, document: &D) -> Result<()> {
+        self.writer()?(document, self)?;
         document
             .warnings()
             .iter()
             .for_each(|warning| tell("warning", warning));
         Ok(())
+    }
+
+    fn writer<D: Document>(&self) -> Result<Writer<D>> {
+        self.format().writer().ok_or_else(|| {
+            let usable = Format::value_variants().iter().copied();
+            let usable = usable.filter(|format| format.writer::<D>().is_some());
+            wrong_usage(format!(
+                "this result cannot be written as {}; give --format one of: {}",
+                self.format().name(),
+                Vec::from_iter(usable.map(Format::name)).join(", ")
+            ))
+        })
     }
 
     fn format(&self) -> Format {
@@ -63,7 +123,7 @@ impl Output {
             .unwrap_or(Format::Text)
     }
 
-    fn write(&self, text: &str) -> Result<()> {
+    pub(crate) fn write(&self, text: &str) -> Result<()> {
         if let Some(path) = &self.output {
             return file::write_whole(path, |file| file.write_all(text.as_bytes()));
         }

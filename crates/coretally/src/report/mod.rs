@@ -2,6 +2,7 @@
 //! reducers, so a saved report renders exactly as the live one did.
 
 mod column;
+mod csv;
 pub(crate) mod dram;
 mod figures;
 mod json;

@@ -1,0 +1,33 @@
+//! `coretally report`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use coretally::Report;
+
+use crate::input::saved::{Kind, Saved};
+use crate::output::{Document, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Render {
+    /// A result that was saved as JSON
+    file: PathBuf,
+}
+
+type Renderer = fn(&Saved, &Output) -> Result<()>;
+
+const KINDS: &[(&str, Renderer)] = &[kind::<Report>()];
+
+const fn kind<T: Kind + Document>() -> (&'static str, Renderer) {
+    (T::KIND, |saved, output| output.emit(&saved.parse::<T>()?))
+}
+
+impl Render {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        let saved = Saved::open(&self.file)?;
+        match KINDS.iter().find(|(kind, _)| *kind == saved.kind()) {
+            Some((_, render)) => render(&saved, output),
+            None => Err(saved.not_one_of(&Vec::from_iter(KINDS.iter().map(|(kind, _)| *kind)))),
+        }
+    }
+}

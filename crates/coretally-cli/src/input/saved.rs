@@ -1,0 +1,91 @@
+//! Reads the JSON that coretally saved.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+
+/// A phase of 192 workers takes about 1 MiB.
+const MAX_BYTES: u64 = 256 << 20;
+
+/// A document that can be loaded again.
+pub(crate) trait Kind: DeserializeOwned {
+    /// Its `kind` in JSON.
+    const KIND: &'static str;
+    /// The newest `version` that can be read.
+    const VERSION: u64;
+}
+
+impl Kind for coretally::Report {
+    const KIND: &'static str = "run";
+    const VERSION: u64 = 1;
+}
+
+/// A file of whole JSON that has a kind and a version.
+pub(crate) struct Saved {
+    path: PathBuf,
+    text: String,
+    header: Header,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a kind and a version")]
+struct Header {
+    kind: String,
+    version: u64,
+}
+
+impl Saved {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let text = super::read_text(path, MAX_BYTES)?;
+        let header = serde_json::from_str(&text).map_err(|cause| {
+            let problem = match cause.classify() {
+                Category::Eof if text.trim().is_empty() => "it is empty".into(),
+                Category::Eof => format!("it is cut off at line {}", cause.line()),
+                Category::Data => format!("it is not a result of coretally ({cause})"),
+                Category::Syntax | Category::Io => format!("it is not JSON ({cause})"),
+            };
+            refusal(path, &format!("{problem}; save it with --format json"))
+        })?;
+        let path = path.into();
+        Ok(Self { path, text, header })
+    }
+
+    pub(crate) fn kind(&self) -> &str {
+        &self.header.kind
+    }
+
+    pub(crate) fn parse<T: Kind>(&self) -> Result<T> {
+        if self.kind() != T::KIND {
+            return Err(self.not_one_of(&[T::KIND]));
+        }
+        if self.header.version > T::VERSION {
+            let problem = format!(
+                "it is a {:?} of version {}, and this coretally reads up to version {}; \
+                 use a newer coretally",
+                T::KIND,
+                self.header.version,
+                T::VERSION
+            );
+            return Err(refusal(&self.path, &problem));
+        }
+        serde_json::from_str(&self.text)
+            .map_err(|cause| refusal(&self.path, &format!("it is damaged ({cause})")))
+    }
+
+    /// The error for a command that takes only these kinds.
+    pub(crate) fn not_one_of(&self, kinds: &[&str]) -> Error {
+        let problem = format!(
+            "its kind is {:?}, and this command takes only: {}",
+            self.kind(),
+            kinds.join(", ")
+        );
+        refusal(&self.path, &problem)
+    }
+}
+
+fn refusal(path: &Path, problem: &str) -> Error {
+    anyhow!("cannot load {}: {problem}", path.display())
+}

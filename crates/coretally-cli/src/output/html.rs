@@ -1,0 +1,117 @@
+//! A document as one HTML page that needs no other file. The template escapes all text.
+
+use anyhow::Result;
+use coretally::internal::{Part, Table, printable};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::Document;
+use super::picture::{Drawing, Picture};
+
+/// A longer table starts folded where pictures tell its story.
+const MAX_OPEN_ROWS: usize = 32;
+/// Lets the page load nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+/// A frame inherits the page's policy.
+const POLICY_FOR_FRAMES: &str = "; script-src 'unsafe-inline'";
+/// A sandboxed frame has no address in which a picture could keep its zoom.
+const FRAME_START: &str = "<!DOCTYPE html><style>body { margin: 0 } body > svg { display: block }\
+    </style><script>history.replaceState = () => {}</script>";
+
+pub(super) fn render<D: Document>(document: &D) -> Result<String> {
+    let (page, pictures) = (document.page(), document.pictures()?);
+    let mut sections = vec![Vec::new()];
+    for part in &page.parts {
+        match (part, sections.last_mut()) {
+            (Part::Heading(_), _) | (_, None) => sections.push(vec![part]),
+            (_, Some(section)) => section.push(part),
+        }
+    }
+    let last = sections.len() - 1;
+    let pictures_in =
+        |number| Vec::from_iter(pictures.iter().filter(|p| p.section.min(last) == number));
+    let has_frames = (pictures.iter()).any(|p| matches!(p.drawing, Drawing::Interactive { .. }));
+
+    let markup = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy"
+                    content={ (POLICY) @if has_frames { (POLICY_FOR_FRAMES) } };
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (D::TITLE) " · coretally" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { span { "coretally" } " " (D::TITLE) }
+                @for (number, parts) in sections.iter().enumerate() {
+                    @let warnings = if number == 0 { document.warnings() } else { &[] };
+                    (section(parts, warnings, &pictures_in(number)))
+                }
+            }
+        }
+    };
+    Ok(markup.into_string() + "\n")
+}
+
+/// Pictures come after the opening sentences and before the first table.
+fn section(parts: &[&Part], warnings: &[String], pictures: &[&Picture]) -> Markup {
+    let first_table = parts.iter().position(|part| matches!(part, Part::Table(_)));
+    let (opening, rest) = parts.split_at(first_table.unwrap_or(parts.len()));
+    let draw = |part: &Part| match part {
+        Part::Heading(text) => html! { h2 { (printable(text)) } },
+        Part::Text(text) => html! { p { (printable(text)) } },
+        Part::Table(long) if long.rows.len() > MAX_OPEN_ROWS && !pictures.is_empty() => html! {
+            details { summary { "Table of " (long.rows.len()) " rows" } (table(long)) }
+        },
+        Part::Table(short) => table(short),
+    };
+    html! {
+        section {
+            @for part in opening { (draw(part)) }
+            @for warning in warnings { p.warning { b { "Warning: " } (printable(warning)) } }
+            @if !pictures.is_empty() {
+                div.pictures { @for picture in pictures { (figure(picture)) } }
+            }
+            @for part in rest { (draw(part)) }
+        }
+    }
+}
+
+fn table(table: &Table) -> Markup {
+    let words = |column| table.word_columns.contains(&column);
+    html! {
+        div.table { table {
+            thead { tr {
+                @for (column, title) in table.header.iter().enumerate() {
+                    th.words[words(column)] { (printable(title)) }
+                }
+            } }
+            tbody {
+                @for row in &table.rows { tr {
+                    @for column in 0..table.header.len() {
+                        @let cell = row.get(column).map_or("", String::as_str);
+                        td.words[words(column)].absent[cell == "n/a"] { (printable(cell)) }
+                    }
+                } }
+            }
+        } }
+    }
+}
+
+fn figure(picture: &Picture) -> Markup {
+    let title = printable(&picture.title);
+    html! {
+        figure.wide[picture.wide] {
+            figcaption { b { (title) } " " span.source { (printable(&picture.source)) } }
+            @match &picture.drawing {
+                Drawing::Inline(markup) => div.drawing { (markup) },
+                Drawing::Interactive { svg, pixels_high } => {
+                    iframe title=(title) height=(pixels_high) sandbox="allow-scripts allow-modals"
+                        srcdoc={ (FRAME_START) (svg) } {}
+                }
+            }
+            @if let Some(note) = &picture.note { p.note { (printable(note)) } }
+        }
+    }
+}
