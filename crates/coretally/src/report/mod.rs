@@ -1,6 +1,7 @@
 //! Results as plain data. A report holds raw readings, and every total and ratio comes from the
 //! reducers, so a saved report renders exactly as the live one did.
 
+pub(crate) mod call_tree;
 mod column;
 mod csv;
 pub(crate) mod dram;
