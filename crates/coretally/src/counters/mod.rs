@@ -11,5 +11,7 @@ mod thread;
 pub(crate) mod usage;
 
 pub(crate) use events::{CYCLES, Events};
+#[cfg(test)]
+pub(crate) use reading::Raw;
 pub(crate) use reading::{Count, EventReading};
 pub(crate) use thread::ThreadCounters;

@@ -1,0 +1,31 @@
+//! The library, used through its public API on this machine.
+
+#![forbid(unsafe_code)]
+
+mod faults;
+mod phases;
+mod placement;
+mod stats;
+
+use coretally::internal::Machine;
+use coretally::{CountingAlloc, Field, Phase, Runtime};
+
+#[global_allocator]
+static ALLOCATOR: CountingAlloc = CountingAlloc::new();
+
+/// This many workers, who share CPUs if the machine has too few.
+fn workers(count: usize) -> Runtime {
+    let cpus = Machine::this().unwrap().cpus;
+    let list: Vec<_> = cpus
+        .iter()
+        .cycle()
+        .take(count)
+        .map(|cpu| cpu.id.to_string())
+        .collect();
+    Runtime::pinned().pin(list.join(",").parse().unwrap())
+}
+
+#[track_caller]
+fn sum(phase: &Phase, field: Field) -> u128 {
+    phase.all_cores(field).unwrap().sum()
+}
