@@ -7,6 +7,8 @@ mod input;
 
 mod output;
 
+mod documents;
+
 mod workloads;
 
 mod commands;

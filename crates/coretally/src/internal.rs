@@ -8,4 +8,5 @@ pub use crate::machine::ids::id_list;
 pub use crate::machine::topology::{Cache, CacheKind, Cpu, Machine, Node};
 pub use crate::report::call_tree::{CallTree, Cost, FlatRow, Frame, Stack};
 pub use crate::report::dram::DramCell;
+pub use crate::report::outline::Share;
 pub use crate::report::page::{Page, Part, Table, printable};

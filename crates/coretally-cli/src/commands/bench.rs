@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use coretally::internal::{Page, units};
+use coretally::internal::units;
 use coretally::{Memory, Pin, Report, Runtime};
 
 use crate::input;
+use crate::output::Output;
 use crate::output::progress::Progress;
-use crate::output::{Document, Output};
 use crate::workloads::Workload;
 
 #[derive(clap::Args)]
@@ -63,15 +63,5 @@ impl Bench {
             true => runtime,
             false => runtime.events(&self.events),
         }
-    }
-}
-
-impl Document for Report {
-    fn page(&self) -> Page {
-        Report::page(self)
-    }
-
-    fn warnings(&self) -> &[String] {
-        Report::warnings(self)
     }
 }

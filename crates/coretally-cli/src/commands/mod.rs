@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod bench;
+mod diff;
 mod doctor;
 mod report;
 mod topology;
@@ -19,6 +20,8 @@ pub(crate) enum Command {
     Bench(bench::Bench),
     /// Show a saved result again, in any format
     Report(report::Render),
+    /// What changed between two saved results; can fail past a threshold
+    Diff(diff::Diff),
 }
 
 impl Command {
@@ -28,6 +31,7 @@ impl Command {
             Self::Topology(command) => command.run(output),
             Self::Bench(command) => command.run(output),
             Self::Report(command) => command.run(output),
+            Self::Diff(command) => command.run(output),
         }
     }
 }

@@ -25,9 +25,6 @@ const fn kind<T: Kind + Document>() -> (&'static str, Renderer) {
 impl Render {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         let saved = Saved::open(&self.file)?;
-        match KINDS.iter().find(|(kind, _)| *kind == saved.kind()) {
-            Some((_, render)) => render(&saved, output),
-            None => Err(saved.not_one_of(&Vec::from_iter(KINDS.iter().map(|(kind, _)| *kind)))),
-        }
+        saved.choose(KINDS)?(&saved, output)
     }
 }

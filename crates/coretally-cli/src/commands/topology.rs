@@ -60,6 +60,9 @@ impl Topology {
 }
 
 impl Document for Shape {
+    const CSV: Option<fn(&Self) -> Table> = Some(tidy);
+    const TITLE: &'static str = "Topology";
+
     fn page(&self) -> Page {
         let machine = &self.machine;
         let mut page = Page::default();
@@ -84,6 +87,15 @@ impl Document for Shape {
         ));
         page
     }
+}
+
+fn tidy(shape: &Shape) -> Table {
+    let mut table = Table::new(["cpu", "core", "chip", "node", "workers"]);
+    for cpu in &shape.machine.cpus {
+        let workers = shape.workers.iter().filter(|&&id| id == cpu.id).count();
+        table.row([cpu.id.0, cpu.core, cpu.chip.0, cpu.node.0, workers].map(|n| n.to_string()));
+    }
+    table
 }
 
 fn cores(machine: &Machine) -> Table {

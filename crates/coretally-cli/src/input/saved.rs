@@ -75,6 +75,14 @@ impl Saved {
             .map_err(|cause| refusal(&self.path, &format!("it is damaged ({cause})")))
     }
 
+    /// What a command does with this kind, from its list of those that it takes.
+    pub(crate) fn choose<T: Copy>(&self, kinds: &[(&str, T)]) -> Result<T> {
+        match kinds.iter().find(|(kind, _)| *kind == self.kind()) {
+            Some(&(_, action)) => Ok(action),
+            None => Err(self.not_one_of(&Vec::from_iter(kinds.iter().map(|(kind, _)| *kind)))),
+        }
+    }
+
     /// The error for a command that takes only these kinds.
     pub(crate) fn not_one_of(&self, kinds: &[&str]) -> Error {
         let problem = format!(

@@ -70,8 +70,8 @@ fn section(parts: &[&Part], warnings: &[String], pictures: &[&Picture]) -> Marku
         section {
             @for part in opening { (draw(part)) }
             @for warning in warnings { p.warning { b { "Warning: " } (printable(warning)) } }
-            @if !pictures.is_empty() {
-                div.pictures { @for picture in pictures { (figure(picture)) } }
+            @for alike in pictures.chunk_by(|a, b| a.is_headline() == b.is_headline()) {
+                div.pictures { @for picture in alike { (figure(picture)) } }
             }
             @for part in rest { (draw(part)) }
         }
@@ -102,10 +102,11 @@ fn table(table: &Table) -> Markup {
 fn figure(picture: &Picture) -> Markup {
     let title = printable(&picture.title);
     html! {
-        figure.wide[picture.wide] {
+        figure.wide[picture.wide].tile[picture.is_headline()] {
             figcaption { b { (title) } " " span.source { (printable(&picture.source)) } }
             @match &picture.drawing {
                 Drawing::Inline(markup) => div.drawing { (markup) },
+                Drawing::Headline(number) => div.headline { (number) },
                 Drawing::Interactive { svg, pixels_high } => {
                     iframe title=(title) height=(pixels_high) sandbox="allow-scripts allow-modals"
                         srcdoc={ (FRAME_START) (svg) } {}

@@ -1,5 +1,6 @@
 //! Results go to standard output or a file; progress and warnings go to standard error.
 
+pub(crate) mod charts;
 pub(crate) mod file;
 mod html;
 pub(crate) mod picture;

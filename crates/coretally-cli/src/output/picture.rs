@@ -20,6 +20,8 @@ pub(crate) struct Picture {
 pub(crate) enum Drawing {
     /// SVG or HTML that becomes part of the page, and takes its colours from `page.css`.
     Inline(Markup),
+    /// One number, written large.
+    Headline(String),
     /// An SVG file with scripts of its own. It runs in a frame that can't reach the page.
     Interactive { svg: String, pixels_high: usize },
 }
@@ -46,6 +48,10 @@ impl Picture {
     pub(crate) fn in_section(mut self, section: usize) -> Self {
         self.section = section;
         self
+    }
+
+    pub(super) fn is_headline(&self) -> bool {
+        matches!(self.drawing, Drawing::Headline(_))
     }
 
     pub(crate) fn wide(mut self, wide: bool) -> Self {

@@ -3,5 +3,6 @@
 mod bench;
 mod confined;
 mod output;
+mod saved;
 mod support;
 mod topology;

@@ -74,7 +74,9 @@ fn malformed(text: &str, what: &str, examples: &str) -> Error {
 /// A number to about four significant digits.
 pub fn number(value: f64) -> String {
     match value.abs() {
+        _ if !value.is_finite() => "n/a".into(),
         0.0 => "0".into(),
+        1e15.. => format!("{value:.3e}"),
         1e12.. => format!("{} T", number(value / 1e12)),
         1e9.. => format!("{} G", number(value / 1e9)),
         1e6.. => format!("{} M", number(value / 1e6)),
@@ -170,6 +172,7 @@ mod tests {
             "0", "3.0e-5", "0.250", "12.35", "1,000", "123,456", "-2,500", "51.20 M",
         ];
         assert_eq!(shown, expected);
+        assert_eq!([f64::INFINITY, 2e300].map(number), ["n/a", "2.000e300"]);
         assert_eq!(size(2.0 * 1024.0 * 1024.0), "2 MiB");
         assert_eq!(time(1500.0), "1.500 µs");
     }

@@ -82,13 +82,19 @@ fn row<'a, Key>(key: Key, part: &Phase, formulas: &'a [(String, Formula)]) -> Ro
     }
 }
 
-impl Serialize for Phase {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // A single worker is its own average, so its row has only the plain figures.
+impl Phase {
+    pub(super) fn formulas_with_averages(&self) -> Vec<(String, Formula)> {
         let plain = self.formulas();
         let averaged = (plain.iter())
             .filter_map(|(name, f)| Some((format!("{name}{CHIP_AVERAGED}"), f.chip_averaged()?)));
-        let both: Vec<_> = plain.iter().cloned().chain(averaged).collect();
+        plain.iter().cloned().chain(averaged).collect()
+    }
+}
+
+impl Serialize for Phase {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // A single worker is its own average, so its row has only the plain figures.
+        let (plain, both) = (self.formulas(), self.formulas_with_averages());
 
         let workers = self.by_worker().map(|(worker, part)| {
             let key = Worker {

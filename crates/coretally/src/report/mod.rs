@@ -7,6 +7,7 @@ mod csv;
 pub(crate) mod dram;
 mod figures;
 mod json;
+pub(crate) mod outline;
 pub(crate) mod page;
 mod phase;
 pub(crate) mod readings;

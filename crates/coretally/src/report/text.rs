@@ -268,7 +268,7 @@ fn title(figure: &str) -> String {
     }
 }
 
-fn worker_name(worker: &WorkerReadings) -> String {
+pub(super) fn worker_name(worker: &WorkerReadings) -> String {
     let details = [
         Some(format!("worker {}", worker.index)),
         worker.place.map(|place| format!("CPU {}", place.cpu)),

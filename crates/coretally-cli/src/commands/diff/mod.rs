@@ -1,0 +1,86 @@
+//! `coretally diff`
+
+mod changes;
+mod document;
+mod gate;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use coretally::Report;
+
+use crate::documents::Measured;
+use crate::input::saved::Saved;
+use crate::output::Output;
+use document::Difference;
+use gate::Gate;
+
+#[derive(clap::Args)]
+pub(crate) struct Diff {
+    /// The earlier result, saved as JSON
+    old: PathBuf,
+    /// The later result, of the same kind
+    new: PathBuf,
+    /// Fail if a watched figure is worse by more than this, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = gate::parse_threshold)]
+    threshold: Option<f64>,
+    /// The figures that --threshold watches, with commas between [default: ops_per_second]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "threshold"
+    )]
+    figure: Vec<String>,
+    /// Look only at this phase or arm; may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+}
+
+type Differ = fn(&Diff, &Saved, &Saved) -> Result<Difference>;
+
+const KINDS: &[(&str, Differ)] = &[kind::<Report>()];
+
+const fn kind<T: Measured>() -> (&'static str, Differ) {
+    (T::KIND, |diff, old, new| {
+        diff.between::<T>(&old.parse()?, &new.parse()?)
+    })
+}
+
+impl Diff {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        let (old, new) = (Saved::open(&self.old)?, Saved::open(&self.new)?);
+        let differ = old.choose(KINDS)?;
+        ensure!(
+            old.kind() == new.kind(),
+            "cannot compare {}, whose kind is {:?}, with {}, whose kind is {:?}; give two of one kind",
+            self.old.display(),
+            old.kind(),
+            self.new.display(),
+            new.kind()
+        );
+        let difference = differ(&self, &old, &new)?;
+        output.emit(&difference)?;
+        difference.gate.as_ref().map_or(Ok(()), Gate::outcome)
+    }
+
+    fn between<T: Measured>(&self, old: &T, new: &T) -> Result<Difference> {
+        let mut changes = changes::between(old, new, &self.only)?;
+        let figures = match self.figure.is_empty() {
+            true => &[T::MAIN_FIGURE.into()][..],
+            false => &self.figure,
+        };
+        let gate = self
+            .threshold
+            .map(|limit| Gate::judge(limit, figures, &mut changes));
+        Ok(Difference {
+            kind: "diff",
+            version: 1,
+            old: self.old.display().to_string(),
+            new: self.new.display().to_string(),
+            gate: gate.transpose()?,
+            warnings: changes::doubts(old, new, &changes),
+            changes,
+        })
+    }
+}

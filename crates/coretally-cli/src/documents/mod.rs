@@ -1,0 +1,38 @@
+//! The results that can be saved and loaded again: their pictures, their CSV, and what `diff` sees.
+
+mod run;
+
+use std::collections::BTreeSet;
+
+use coretally::Figure;
+use coretally::internal::Machine;
+
+use crate::input::saved::Kind;
+
+/// A result whose figures can be set beside those of another of its kind.
+pub(crate) trait Measured: Kind {
+    /// What a subject is, such as `phase`.
+    const SUBJECT: &'static str;
+    /// The figure that a gate watches unless it is given others.
+    const MAIN_FIGURE: &'static str;
+
+    fn machine(&self) -> &Machine;
+
+    /// Its settings and its workload, by name.
+    fn conditions(&self) -> Vec<(String, String)>;
+
+    fn subjects(&self) -> Vec<Subject>;
+}
+
+/// Something that was measured. No other in its result has its name.
+pub(crate) struct Subject {
+    pub(crate) name: String,
+    pub(crate) figures: Vec<(String, Figure)>,
+}
+
+/// All sources of these figures, or `None` if none has a value.
+pub(crate) fn sources<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Option<String> {
+    let sources = BTreeSet::from_iter(figures.into_iter().filter_map(Figure::source));
+    let names = Vec::from_iter(sources.iter().map(ToString::to_string));
+    (!names.is_empty()).then(|| names.join(", "))
+}

@@ -1,0 +1,241 @@
+//! A single run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use coretally::internal::units::{number, time};
+use coretally::internal::{Machine, Page, Part, Share, Table};
+use coretally::{Figure, Phase, Report, Source};
+
+use super::{Measured, Subject, sources};
+use crate::output::Document;
+use crate::output::charts::{Axis, Cell, Lane, Shape, heat_map, lanes};
+use crate::output::picture::{Drawing, Picture};
+
+const HEADLINES: [(&str, &str); 5] = [
+    ("ops_per_second", "ops/s"),
+    ("cycles_per_op", "cycles/op"),
+    ("dram_gib_per_second", "DRAM GiB/s"),
+    ("gc_reuse", "GC reuse"),
+    ("bytes_per_key", "bytes/key"),
+];
+/// With more workers, those of a chip share a lane.
+const MAX_NAMED_WORKERS: usize = 12;
+
+impl Document for Report {
+    const CSV: Option<fn(&Self) -> Table> = Some(Report::tidy);
+    const TITLE: &'static str = "Run";
+
+    fn page(&self) -> Page {
+        Report::page(self)
+    }
+
+    fn pictures(&self) -> Result<Vec<Picture>> {
+        let parts = Report::page(self).parts;
+        let headings = parts.iter().filter_map(|part| match part {
+            Part::Heading(heading) => Some(heading),
+            _ => None,
+        });
+        let mut sections = (1..).zip(headings);
+        let mut pictures = Vec::new();
+        for phase in self.phases() {
+            let start = format!("{}: ", phase.name());
+            let own = sections.find(|(_, heading)| heading.starts_with(&start));
+            let section = own.map_or(0, |(section, _)| section);
+            let drawn = phase_pictures(phase, Report::machine(self));
+            pictures.extend(drawn.map(|picture| picture.in_section(section)));
+        }
+        Ok(pictures)
+    }
+
+    fn warnings(&self) -> &[String] {
+        Report::warnings(self)
+    }
+}
+
+impl Measured for Report {
+    const SUBJECT: &'static str = "phase";
+    const MAIN_FIGURE: &'static str = "ops_per_second";
+
+    fn machine(&self) -> &Machine {
+        Report::machine(self)
+    }
+
+    fn conditions(&self) -> Vec<(String, String)> {
+        Report::conditions(self)
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        let subject = |(name, phase): (String, &Phase)| Subject {
+            name,
+            figures: phase.figures(),
+        };
+        self.numbered_phases().into_iter().map(subject).collect()
+    }
+}
+
+/// The workers of one chip, or those that are not pinned.
+struct Group {
+    name: String,
+    phase: Option<Phase>,
+    workers: Vec<Share>,
+}
+
+impl Group {
+    fn all_of(phase: &Phase) -> Vec<Self> {
+        let mut by_chip = BTreeMap::<_, Vec<_>>::new();
+        for share in phase.shares() {
+            by_chip.entry(share.chip).or_default().push(share);
+        }
+        (by_chip.into_iter())
+            .map(|(chip, workers)| Self {
+                name: chip.map_or("not pinned".into(), |chip| format!("chip {chip}")),
+                phase: chip.map(|chip| phase.chip(chip)),
+                workers,
+            })
+            .collect()
+    }
+}
+
+fn phase_pictures(phase: &Phase, machine: &Machine) -> impl Iterator<Item = Picture> {
+    let headlines = HEADLINES.into_iter().filter_map(|(name, title)| {
+        let figure = phase.figure(name);
+        let drawing = Drawing::Headline(number(figure.value()?));
+        Some(Picture::new(title, figure.provenance(), drawing))
+    });
+    let groups = Group::all_of(phase);
+    let charts = [
+        by_chip(
+            &groups,
+            "ops_per_second",
+            "Ops per second, by chip",
+            Workers::Parts,
+        ),
+        by_chip(
+            &groups,
+            "cycles_per_op",
+            "Cycles per op, by chip",
+            Workers::Ticks,
+        ),
+        dram(phase, machine),
+        windows(&groups),
+    ];
+    headlines.chain(charts.into_iter().flatten())
+}
+
+/// How a chip's bar shows its workers.
+#[derive(Clone, Copy)]
+enum Workers {
+    /// For a rate: the bar is divided by their ops.
+    Parts,
+    /// For a ratio: each has a tick at its own.
+    Ticks,
+}
+
+fn by_chip(groups: &[Group], figure: &str, title: &str, workers: Workers) -> Option<Picture> {
+    let (mut rows, mut shown) = (Vec::new(), Vec::<Figure>::new());
+    for group in groups {
+        let Some(chip) = &group.phase else { continue };
+        let total = chip.figure(figure);
+        let mut lane = Lane::new(&group.name, total.cell());
+        if let Some(length) = total.value() {
+            let own = group
+                .workers
+                .iter()
+                .map(|worker| worker.phase.figure(figure));
+            let own = Vec::from_iter(own);
+            let hints =
+                (group.workers.iter().zip(&own)).map(|(w, own)| format!("{}: {own}", w.name));
+            lane = match workers {
+                Workers::Parts => lane.marks(parts(length, &group.workers).zip(hints)),
+                Workers::Ticks => {
+                    let ticks = own.iter().zip(hints);
+                    let ticks =
+                        ticks.filter_map(|(own, hint)| Some((Shape::Tick(own.value()?), hint)));
+                    shown.extend(own.iter().cloned());
+                    lane.marks([(Shape::Bar(0.0, length), total.to_string())])
+                        .marks(ticks)
+                }
+            };
+        }
+        rows.push(lane);
+        shown.push(total);
+    }
+    let axis = Axis::from_zero(shown.iter().filter_map(Figure::value));
+    let picture = Picture::new(title, sources(&shown)?, lanes(&rows, &axis, None));
+    Some(picture.note(match workers {
+        Workers::Parts => "Each piece of a bar is one worker's share.",
+        Workers::Ticks => "Each tick is one worker.",
+    }))
+}
+
+fn parts(length: f64, workers: &[Share]) -> impl Iterator<Item = Shape> {
+    let ops = workers.iter().map(|worker| worker.ops as f64);
+    let per_op = length / ops.clone().sum::<f64>();
+    ops.scan(0.0, move |end, ops| {
+        let start = std::mem::replace(end, *end + ops * per_op);
+        Some(Shape::Bar(start, *end))
+    })
+}
+
+fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
+    let cells = phase.dram();
+    let source = cells.first()?.source;
+    let rates = BTreeMap::from_iter(cells.iter().map(|c| ((c.chip, c.node), c.gib_per_second)));
+    let chips = BTreeSet::from_iter(cells.iter().map(|cell| cell.chip));
+    let mut nodes = BTreeSet::from_iter(cells.iter().map(|cell| cell.node));
+    // A node without traffic is worth showing only where all traffic's nodes are known.
+    if !nodes.contains(&None) {
+        nodes.extend(machine.memory_nodes().map(|node| Some(node.id)));
+    }
+    let name =
+        |node: &Option<_>| node.map_or("unknown nodes".into(), |node| format!("node {node}"));
+    let row = |chip| {
+        let cell = |node: &Option<_>| {
+            let rate = rates.get(&(chip, *node)).copied().unwrap_or(0.0);
+            Cell {
+                value: Some(rate),
+                hint: format!("chip {chip} to {}: {} GiB/s", name(node), number(rate)),
+            }
+        };
+        (format!("chip {chip}"), nodes.iter().map(cell).collect())
+    };
+    let columns = Vec::from_iter(nodes.iter().map(name));
+    let drawing = heat_map(&columns, &Vec::from_iter(chips.into_iter().map(row)));
+    let title = "DRAM GiB/s, from chip to node";
+    Some(Picture::new(title, source, drawing))
+}
+
+fn windows(groups: &[Group]) -> Option<Picture> {
+    let workers = groups.iter().flat_map(|group| &group.workers);
+    let ends = workers
+        .clone()
+        .filter_map(|worker| worker.window_ns.as_ref());
+    let span = ends.map(|window| window.end).max()?;
+    let lane = |name: &str, workers: &[Share]| {
+        let windows = workers
+            .iter()
+            .filter_map(|w| Some((&w.name, w.window_ns.clone()?)));
+        let latest = windows.clone().map(|(_, window)| window.start).max();
+        let stripes = windows.map(|(name, window)| {
+            let (start, end) = (window.start as f64, window.end as f64);
+            let hint = format!("{name}: from {} to {}", time(start), time(end));
+            (Shape::Stripe(start, end), hint)
+        });
+        let text = latest.map_or("no op".into(), |start| format!("+{}", time(start as f64)));
+        Lane::new(name, text).marks(stripes)
+    };
+    let (rows, note) = match workers.clone().count() {
+        ..=MAX_NAMED_WORKERS => (
+            Vec::from_iter(workers.map(|worker| lane(&worker.name, std::slice::from_ref(worker)))),
+            "From its first op to its last. On the right is how late it started.",
+        ),
+        _ => (
+            Vec::from_iter(groups.iter().map(|group| lane(&group.name, &group.workers))),
+            "Each stripe is a worker, from its first op to its last. On the right is the latest start.",
+        ),
+    };
+    let axis = Axis::exactly([0.0, span as f64]).in_nanoseconds();
+    let title = "Each worker's start and end";
+    Some(Picture::new(title, Source::Software, lanes(&rows, &axis, None)).note(note))
+}

@@ -1,0 +1,36 @@
+//! A grid of numbers, each the more deeply coloured the larger it is.
+
+use coretally::internal::{printable, units};
+use maud::html;
+
+use super::axis::{Axis, percent};
+use crate::output::picture::Drawing;
+
+pub(crate) struct Cell {
+    pub(crate) value: Option<f64>,
+    /// What pointing at it shows.
+    pub(crate) hint: String,
+}
+
+pub(crate) fn heat_map(columns: &[String], rows: &[(String, Vec<Cell>)]) -> Drawing {
+    let cells = rows.iter().flat_map(|(_, cells)| cells);
+    let values = cells.filter_map(|cell| cell.value);
+    let greatest = values.fold(0.0, f64::max);
+    // From zero, so that cells which hardly differ look alike.
+    let scale = Axis::exactly([0.0, greatest]);
+    Drawing::Inline(html! {
+        table.heat {
+            tr { th {} @for column in columns { th { (printable(column)) } } }
+            @for (name, cells) in rows { tr {
+                th { (printable(name)) }
+                @for cell in cells {
+                    @let heat = scale.share(cell.value.unwrap_or(0.0));
+                    td style={ "--heat: " (percent(heat)) } title=(printable(&cell.hint)) {
+                        (cell.value.map_or("n/a".into(), units::number))
+                    }
+                }
+            } }
+        }
+        div.legend { "0" span.ramp {} (units::number(greatest)) }
+    })
+}

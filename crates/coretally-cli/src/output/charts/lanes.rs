@@ -1,0 +1,129 @@
+//! Named rows of bars, dots and intervals along one axis.
+
+use coretally::Figure;
+use coretally::internal::printable;
+use maud::{Markup, html};
+
+use super::axis::{Axis, percent};
+use crate::output::picture::Drawing;
+
+const LANE_PIXELS: usize = 28;
+const MARGIN_PIXELS: usize = 5;
+const MIN_STRIPE_PIXELS: usize = 2;
+
+pub(crate) struct Lane {
+    name: String,
+    /// Stands at its right end.
+    text: String,
+    tone: Tone,
+    /// Each with what pointing at it shows.
+    marks: Vec<(Shape, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    Bar(f64, f64),
+    /// A bar that shares the lane's height with the other stripes.
+    Stripe(f64, f64),
+    Interval(f64, f64),
+    Dot(f64),
+    Tick(f64),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Plain,
+    Good,
+    Bad,
+    Muted,
+}
+
+impl Lane {
+    pub(crate) fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+            tone: Tone::Plain,
+            marks: Vec::new(),
+        }
+    }
+
+    pub(crate) fn tone(mut self, tone: Tone) -> Self {
+        self.tone = tone;
+        self
+    }
+
+    pub(crate) fn marks(mut self, marks: impl IntoIterator<Item = (Shape, String)>) -> Self {
+        self.marks.extend(marks);
+        self
+    }
+
+    fn draw(&self, axis: &Axis, baseline: Option<f64>) -> Markup {
+        let is_stripe = |(shape, _): &&(Shape, _)| matches!(shape, Shape::Stripe(..));
+        let stripes = self.marks.iter().filter(is_stripe).count();
+        let inner = (stripes * MIN_STRIPE_PIXELS).max(LANE_PIXELS - 2 * MARGIN_PIXELS);
+        let height = inner + 2 * MARGIN_PIXELS;
+        let stripe = inner as f64 / stripes as f64;
+        let x = |value| percent(axis.share(value));
+        let width = |from, to| percent((axis.share(to) - axis.share(from)).max(0.0));
+        let tone = match self.tone {
+            Tone::Plain => "plain",
+            Tone::Good => "good",
+            Tone::Bad => "bad",
+            Tone::Muted => "muted",
+        };
+        html! {
+            span.name title=(printable(&self.name)) { (printable(&self.name)) }
+            svg class=(tone) width="100%" height=(height) {
+                @for (share, _) in axis.ticks() {
+                    line.grid x1=(percent(share)) x2=(percent(share)) y2="100%" {}
+                }
+                @if let Some(at) = baseline { line.baseline x1=(x(at)) x2=(x(at)) y2="100%" {} }
+                @for (at, (shape, hint)) in self.marks.iter().enumerate() {
+                    @let hint = html! { title { (printable(hint)) } };
+                    @match *shape {
+                        Shape::Bar(from, to) => {
+                            rect.bar x=(x(from)) width=(width(from, to))
+                                y=(MARGIN_PIXELS) height=(inner) { (hint) }
+                        }
+                        Shape::Stripe(from, to) => {
+                            rect.stripe x=(x(from)) width=(width(from, to))
+                                y=(format!("{:.1}", MARGIN_PIXELS as f64 + at as f64 * stripe))
+                                height=(format!("{:.1}", stripe - 0.5)) { (hint) }
+                        }
+                        Shape::Interval(from, to) => {
+                            line.interval x1=(x(from)) x2=(x(to)) y1="50%" y2="50%" { (hint) }
+                        }
+                        Shape::Dot(value) => circle.dot cx=(x(value)) cy="50%" r="5" { (hint) },
+                        Shape::Tick(value) => {
+                            line.tick x1=(x(value)) x2=(x(value)) y1="30%" y2="70%" { (hint) }
+                        }
+                    }
+                }
+            }
+            span.value.(tone) { (printable(&self.text)) }
+        }
+    }
+}
+
+/// `baseline` is a line through all lanes, such as at a ratio of 1.
+pub(crate) fn lanes(lanes: &[Lane], axis: &Axis, baseline: Option<f64>) -> Drawing {
+    Drawing::Inline(html! {
+        div.lanes {
+            @for lane in lanes { (lane.draw(axis, baseline)) }
+            svg.axis width="100%" height="20" {
+                @for (share, label) in axis.ticks() { text x=(percent(share)) y="15" { (label) } }
+            }
+        }
+    })
+}
+
+/// One named bar for each figure.
+pub(crate) fn bars(figures: &[(String, Figure)]) -> Drawing {
+    let lane = |(name, figure): &(String, Figure)| {
+        let bar = figure.value().map(|value| Shape::Bar(0.0, value));
+        Lane::new(name, figure.cell()).marks(bar.map(|bar| (bar, figure.to_string())))
+    };
+    let axis = Axis::from_zero(figures.iter().filter_map(|(_, figure)| figure.value()));
+    lanes(&Vec::from_iter(figures.iter().map(lane)), &axis, None)
+}

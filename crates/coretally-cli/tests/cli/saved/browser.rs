@@ -1,0 +1,80 @@
+//! Opens pages in headless Chromium, and leaves screenshots of them in `target/tmp/pages`.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use assert_cmd::Command;
+use serde_json::Value;
+
+use super::{HOSTILE, SAMPLES, made_up, rendered, sample};
+use crate::support::{list, text};
+
+/// What `inspect.html` found on each page, as wide as a desktop's window and as a phone's.
+fn inspect(pages: &[(&str, String)], scheme: &str) -> Vec<Value> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pages");
+    fs::create_dir_all(&folder).unwrap();
+    for (name, page) in pages {
+        fs::write(folder.join(format!("{name}.html")), page).unwrap();
+    }
+    let inspector = folder.join("inspect.html");
+    fs::write(&inspector, include_str!("inspect.html")).unwrap();
+    let names = Vec::from_iter(pages.iter().map(|(name, _)| *name)).join(",");
+
+    let profile = tempfile::tempdir().unwrap();
+    let mut chromium = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()));
+    // SAFETY: geteuid has no preconditions.
+    #[allow(unsafe_code)]
+    let is_root = unsafe { libc::geteuid() } == 0;
+    chromium
+        .timeout(Duration::from_secs(300))
+        .args(is_root.then_some("--no-sandbox"))
+        .args(FLAGS.split_whitespace())
+        .arg(format!(
+            "--blink-settings=preferredColorScheme={}",
+            u8::from(scheme == "light")
+        ))
+        .arg(format!("--user-data-dir={}", profile.path().display()))
+        .arg(format!("--window-size={},1500", pages.len() * 1200))
+        .arg(format!("--screenshot={}/{scheme}.png", folder.display()))
+        .arg(format!("file://{}?{names}", inspector.display()));
+    let dom = text(&mut chromium);
+    let found = dom
+        .split(['⟦', '⟧'])
+        .nth(1)
+        .expect("the inspector's findings");
+    serde_json::from_str(found).unwrap()
+}
+
+const FLAGS: &str = "--headless --dump-dom --allow-file-access-from-files --hide-scrollbars \
+    --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+    --disable-component-update --disable-sync";
+
+#[test]
+fn pages_are_readable_in_light_and_dark_and_at_192_workers() {
+    let hostile = made_up::named(sample("run-1"), &HOSTILE.repeat(4));
+    let mut pages = vec![
+        ("192-workers", rendered(&made_up::run(8, 24), "html")),
+        ("hostile", rendered(&hostile, "html")),
+    ];
+    pages.extend(
+        SAMPLES
+            .iter()
+            .map(|&name| (name, rendered(&sample(name), "html"))),
+    );
+
+    for scheme in ["light", "dark"] {
+        let found = inspect(&pages, scheme);
+        assert_eq!(found.len(), 2 * pages.len());
+        for page in &found {
+            assert_eq!(page["scheme"], scheme, "{page}");
+            assert!(list(&page["faults"]).is_empty(), "{page}");
+            assert!(page["pictures"].as_u64() > Some(0), "{page}");
+            match page["name"].as_str().unwrap() {
+                "192-workers" => assert_eq!([&page["windows"], &page["heat_cells"]], [192, 64]),
+                "run-1" => assert_eq!([&page["windows"], &page["heat_cells"]], [2, 1]),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{SAMPLES, file, report, sample, sample_path};
+use crate::support::{assert_fails, coretally};
+
+#[test]
+fn a_file_that_cannot_be_loaded_is_refused_by_name_with_the_cause() {
+    let whole = fs::read_to_string(sample_path("run-1")).unwrap();
+    let nested = format!(
+        r#"{{"kind":"run","version":1,"context":{}"#,
+        "[".repeat(100_000)
+    );
+    for (content, cause) in [
+        ("", "it is empty"),
+        (&whole[..whole.len() / 2], "it is cut off at line"),
+        (&nested, "it is cut off at line 1"),
+        ("phase,scope\n", "it is not JSON"),
+        (&whole.repeat(2), "it is not JSON (trailing characters"),
+        (r#"{"results": []}"#, "it is not a result of coretally"),
+        (r#"{"kind":"doctor","version":1}"#, "its kind is \"doctor\""),
+        (
+            r#"{"kind":"run","version":2}"#,
+            "it is a \"run\" of version 2",
+        ),
+        (
+            r#"{"kind":"run","version":1}"#,
+            "it is damaged (missing field",
+        ),
+    ] {
+        let saved = file(content);
+        let message = format!("cannot load {}: {cause}", saved.path().display());
+        assert_fails(&mut report(&saved, "text"), 1, &message);
+    }
+    assert_fails(&mut report(&"absent.json", "text"), 1, "absent.json");
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused() {
+    let saved = file("");
+    saved.as_file().set_len((256 << 20) + 1).unwrap();
+    assert_fails(&mut report(&saved, "text"), 1, "larger than 256 MiB");
+}
+
+/// The pointers to its numbers and lists, grouped by their last key.
+fn spots(value: &Value, pointer: String, key: &str, found: &mut BTreeMap<String, Vec<String>>) {
+    match value {
+        Value::Object(fields) => {
+            for (name, field) in fields.iter().filter(|(name, _)| *name != "version") {
+                spots(field, format!("{pointer}/{name}"), name, found);
+            }
+        }
+        Value::Array(items) => {
+            found
+                .entry(format!("{key}[]"))
+                .or_default()
+                .push(pointer.clone());
+            for (at, item) in items.iter().enumerate() {
+                spots(item, format!("{pointer}/{at}"), key, found);
+            }
+        }
+        Value::Number(_) => found.entry(key.into()).or_default().push(pointer),
+        _ => {}
+    }
+}
+
+/// Another value of the same type, so that the file still loads.
+fn absurd(value: &Value, random: &mut fastrand::Rng) -> Value {
+    let choices = match value {
+        Value::Array(items) => {
+            json!([[], items[..items.len() / 2], ([&items[..], items].concat())])
+        }
+        _ if value.is_f64() => json!([0.0, -1.0, 5e-324, f64::MAX, f64::MIN]),
+        _ => json!([0, 1, 1_u64 << 62, i64::MAX]),
+    };
+    random.choice(choices.as_array().unwrap()).unwrap().clone()
+}
+
+#[test]
+fn absurd_numbers_never_panic() {
+    let cases = std::env::var("PROPTEST_CASES").map_or(40, |cases| cases.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(48);
+    for name in SAMPLES {
+        let (sound, mut found) = (sample(name), BTreeMap::new());
+        spots(&sound, String::new(), "", &mut found);
+        let mut loaded = 0;
+        for case in 0..cases {
+            let mut saved = sound.clone();
+            for (key, pointers) in &found {
+                let rarity = if key.ends_with("[]") { 16 } else { 4 };
+                if random.u8(..rarity) > 0 {
+                    continue;
+                }
+                for pointer in pointers {
+                    if let Some(value) = saved.pointer_mut(pointer).filter(|_| random.u8(..4) > 0) {
+                        *value = absurd(value, &mut random);
+                    }
+                }
+            }
+            let saved = file(saved.to_string().replace(
+                &i64::MAX.to_string(),
+                match case % 2 {
+                    0 => "18446744073709551615",
+                    _ => "9223372036854775807",
+                },
+            ));
+            let mut diff = coretally("diff --format html --threshold 5%");
+            diff.arg(sample_path(name)).arg(saved.path());
+            let reports = ["html", "csv", "json"].map(|format| report(&saved, format));
+            for mut command in reports.into_iter().chain([diff]) {
+                let output = command.output().unwrap();
+                let errors = String::from_utf8_lossy(&output.stderr);
+                assert!(
+                    matches!(output.status.code(), Some(0 | 1)),
+                    "{name}, case {case}: {errors}"
+                );
+                loaded += usize::from(output.status.success());
+            }
+        }
+        assert!(loaded > cases, "{name} hardly ever loaded");
+    }
+}

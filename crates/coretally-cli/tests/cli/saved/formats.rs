@@ -1,0 +1,178 @@
+use std::fs;
+
+use serde_json::Value;
+
+use super::{HOSTILE, csv_rows, file, made_up, rendered, report, sample, sample_path};
+use crate::support::{assert_fails, coretally, figure, json, list, text};
+
+#[test]
+fn a_live_result_comes_back_byte_for_byte() {
+    for command in [
+        "bench kv --ops 2000 --size 1M",
+        "bench triad --ops 3 --size 4M",
+    ] {
+        let live = text(coretally(command).args(["--format", "json"]));
+        assert_eq!(text(&mut report(&file(&live), "json")), live, "{command}");
+    }
+}
+
+/// Later versions may add keys, but must keep every value.
+#[track_caller]
+fn assert_keeps(now: &Value, then: &Value, path: &str) {
+    match then {
+        Value::Object(fields) => (fields.iter())
+            .for_each(|(key, then)| assert_keeps(&now[key], then, &format!("{path}/{key}"))),
+        Value::Array(items) => {
+            assert_eq!(list(now).len(), items.len(), "{path}");
+            (items.iter().enumerate())
+                .for_each(|(at, then)| assert_keeps(&now[at], then, &format!("{path}/{at}")));
+        }
+        // The advice on a missing figure may improve.
+        _ if path.ends_with("/reason") => assert_eq!(now.is_null(), then.is_null(), "{path}"),
+        _ => assert_eq!(now, then, "{path}"),
+    }
+}
+
+#[test]
+fn every_kept_sample_still_gives_its_figures() {
+    for name in super::SAMPLES {
+        let now = json(coretally("report").arg(sample_path(name)));
+        assert_keeps(&now, &sample(name), name);
+    }
+}
+
+#[test]
+fn every_kept_sample_still_gives_its_csv_rows() {
+    for name in super::SAMPLES {
+        let kept = fs::read_to_string(sample_path(name).with_extension("csv")).unwrap();
+        let without_advice = |text: &str| {
+            let mut rows = csv_rows(text);
+            rows.iter_mut().for_each(|row| drop(row.remove("note")));
+            rows
+        };
+        let now = without_advice(&text(&mut report(&sample_path(name), "csv")));
+        for row in without_advice(&kept) {
+            assert!(now.contains(&row), "{name} lost {row:?}");
+        }
+    }
+}
+
+#[test]
+fn figures_come_from_the_readings_alone() {
+    let mut run = sample("run-1");
+    let before = rendered(&run, "text");
+    run["phases"][0]["all"] = Value::Null;
+    assert_eq!(rendered(&run, "text"), before);
+}
+
+#[test]
+fn a_file_as_windows_saves_it_gives_the_same() {
+    let plain = fs::read_to_string(sample_path("run-1")).unwrap();
+    let expected = text(&mut report(&file(&plain), "json"));
+    let marked = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
+    let wide = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+    for bytes in [
+        wide(u16::to_le_bytes),
+        wide(u16::to_be_bytes),
+        marked.clone().into_bytes(),
+    ] {
+        assert_eq!(text(&mut report(&file(bytes), "json")), expected);
+    }
+}
+
+#[test]
+fn csv_holds_the_figures_of_the_json_in_full() {
+    let run = made_up::run(2, 3);
+    let rows = csv_rows(&rendered(&run, "csv"));
+    let saved: Value = serde_json::from_str(&rendered(&run, "json")).unwrap();
+    let phase = &saved["phases"][0];
+    let values = |scope: &str, name: &str| -> Vec<f64> {
+        let rows = rows
+            .iter()
+            .filter(|row| row["scope"] == scope && row["figure"] == name);
+        rows.map(|row| row["value"].parse().unwrap()).collect()
+    };
+    for (scope, key) in [("chip", "chips"), ("worker", "workers")] {
+        let expected = list(&phase[key])
+            .iter()
+            .map(|row| figure(row, "cycles_per_op"));
+        assert_eq!(values(scope, "cycles_per_op"), Vec::from_iter(expected));
+    }
+    assert_eq!(
+        values("all", "ops"),
+        [values("worker", "ops").iter().sum::<f64>()]
+    );
+    assert_eq!(values("dram", "dram_gib_per_second").len(), 4);
+    for row in &rows {
+        let explained_by = if row["value"].is_empty() {
+            "note"
+        } else {
+            "source"
+        };
+        assert_ne!(row[explained_by], "", "{row:?}");
+    }
+}
+
+#[test]
+fn names_stay_text_in_every_format() {
+    let run = made_up::named(sample("run-1"), HOSTILE);
+    let saved = file(run.to_string());
+    for format in ["text", "csv", "html"] {
+        let mut diff = coretally(&format!("diff --format {format}"));
+        diff.arg(sample_path("run-1")).arg(saved.path());
+        for mut command in [report(&saved, format), diff] {
+            let output = command.assert().success().get_output().clone();
+            assert!(!output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b));
+            let shown = String::from_utf8(output.stdout).unwrap();
+            match format {
+                "html" => assert!(shown.contains("&lt;img id=") && !shown.contains("<img")),
+                "csv" => {
+                    let cells = Vec::from_iter(
+                        csv_rows(&shown)
+                            .into_iter()
+                            .flat_map(|row| row.into_values()),
+                    );
+                    assert!(
+                        cells
+                            .iter()
+                            .any(|cell| cell.starts_with("'=1+1,\"</title>"))
+                    );
+                    assert!(!cells.iter().any(|cell| cell.starts_with('=')));
+                }
+                _ => assert!(shown.contains("\\u{1b}[2J")),
+            }
+        }
+    }
+}
+
+#[test]
+fn each_phase_has_its_pictures_under_its_own_heading() {
+    let mut run = made_up::run(2, 2);
+    run["phases"] = vec![run["phases"][0].clone(); 2].into();
+    let page = rendered(&run, "html");
+    let sections = Vec::from_iter(page.split("<h2>triad").skip(1));
+    assert_eq!(sections.len(), 2);
+    for section in sections {
+        for title in [
+            "from chip to node",
+            "Cycles per op, by chip",
+            "start and end",
+        ] {
+            assert_eq!(section.matches(title).count(), 1, "{title}");
+        }
+    }
+    assert!(
+        !["src=", "href=", "url(", "<script"]
+            .iter()
+            .any(|load| page.contains(load))
+    );
+    assert_eq!(
+        csv_rows(&rendered(&run, "csv")).last().unwrap()["phase"],
+        "triad#2"
+    );
+}
+
+#[test]
+fn a_format_without_meaning_is_wrong_usage() {
+    assert_fails(&mut coretally("topology --format folded"), 2, "folded");
+}

@@ -1,0 +1,63 @@
+//! Runs with made-up readings, on machines larger than the one that tests run on.
+
+use serde_json::{Value, json};
+
+use super::sample;
+use crate::support::{coretally, json, list};
+
+const SECOND: u64 = 1_000_000_000;
+
+/// A second of streaming, with a worker on every core. Most pages are local, chip 5 is slow, and
+/// every 37th worker starts late.
+pub(super) fn run(chips: u64, cores: u64) -> Value {
+    let description = format!("pack:{chips} [numa(memory=68719476736)] core:{cores} pu:1");
+    let machine = json(coretally("topology --machine").arg(description));
+    let mut run = sample("run-1");
+    let model = run["phases"][0]["readings"]["workers"][0].clone();
+    let mut random = fastrand::Rng::with_seed(48);
+
+    let workers = (0..).zip(list(&machine["cpus"])).map(|(index, cpu)| {
+        let chip = index / cores;
+        let late = if index % 37 == 36 { SECOND / 5 } else { 0 };
+        let start = random.u64(..SECOND / 500) + late;
+        let pace = random.u64(if chip == 5 { 1500..1900 } else { 2600..3100 });
+        let ops = pace * (SECOND - start) / SECOND;
+        let pages = |node| match node {
+            _ if node == chip => 600,
+            0 => 200,
+            _ if node == chip ^ 1 => 90,
+            _ => 10,
+        };
+        let mut worker = model.clone();
+        let mut buffer = model["buffers"][0].clone();
+        buffer["id"] = index.into();
+        buffer["moved"] = (ops * (768 << 10)).into();
+        buffer["homes"] = (0..chips).map(|node| json!([node, pages(node)])).collect();
+        worker["buffers"] = json!([buffer]);
+        worker["index"] = index.into();
+        worker["place"] = json!({"cpu": cpu["id"], "chip": cpu["chip"], "node": cpu["node"]});
+        worker["ops"] = ops.into();
+        worker["first_op_ns"] = start.into();
+        worker["last_op_ns"] = (SECOND + random.u64(..SECOND / 500)).into();
+        worker["cpu_ns"] = (SECOND - start).into();
+        worker
+    });
+    run["phases"][0]["readings"]["workers"] = workers.collect();
+    run["context"]["settings"][0]["value"] = (chips * cores).to_string().into();
+    run["context"]["machine"] = machine;
+    run["warnings"] = json!([]);
+    run
+}
+
+/// Puts this text wherever a run holds one of the user's.
+pub(super) fn named(mut run: Value, name: &str) -> Value {
+    let readings = &mut run["phases"][0]["readings"];
+    readings["name"] = name.into();
+    readings["stats"][0]["name"] = name.into();
+    readings["workers"][0]["role"] = name.into();
+    readings["workers"][0]["events"][1] = json!({"unavailable": name});
+    run["context"]["labels"][name] = name.into();
+    run["context"]["machine"]["model"] = name.into();
+    run["warnings"] = json!([name]);
+    run
+}

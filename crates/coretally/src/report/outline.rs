@@ -1,0 +1,77 @@
+//! What CSV, pictures and differences need of a report, as plain lists.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::text::worker_name;
+use super::{Phase, Report};
+use crate::figure::Figure;
+use crate::machine::{ChipId, Machine};
+
+/// One worker's part in a phase.
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// Such as `worker 3, CPU 6`.
+    pub name: String,
+    /// `None` for a thread that is not pinned.
+    pub chip: Option<ChipId>,
+    /// How many ops it ran.
+    pub ops: u64,
+    /// From its first op to its last, counted from the phase's start; `None` if it ran no op.
+    pub window_ns: Option<Range<u64>>,
+    /// The phase, narrowed to this worker.
+    pub phase: Phase,
+}
+
+impl Phase {
+    /// The figures that a report lists, in its order.
+    #[doc(hidden)]
+    pub fn figures(&self) -> Vec<(String, Figure)> {
+        let formulas = self.formulas().into_iter();
+        (formulas.map(|(name, formula)| (name, self.evaluate(formula)))).collect()
+    }
+
+    /// Each worker's part.
+    #[doc(hidden)]
+    pub fn shares(&self) -> Vec<Share> {
+        let busy = self.workers().filter(|worker| worker.ops > 0);
+        let start = busy.map(|worker| worker.first_op_ns).min().unwrap_or(0);
+        let since_start = |ns: u64| ns.saturating_sub(start);
+        (self.by_worker())
+            .map(|(worker, phase)| Share {
+                name: worker_name(worker),
+                chip: worker.place.map(|place| place.chip),
+                ops: worker.ops,
+                window_ns: (worker.ops > 0)
+                    .then(|| since_start(worker.first_op_ns)..since_start(worker.last_op_ns)),
+                phase,
+            })
+            .collect()
+    }
+}
+
+impl Report {
+    /// The machine that it ran on.
+    #[doc(hidden)]
+    pub fn machine(&self) -> &Machine {
+        &self.context.machine
+    }
+
+    /// Its settings, then what the workers said about their workload.
+    #[doc(hidden)]
+    pub fn conditions(&self) -> Vec<(String, String)> {
+        let settings = (self.context.settings.iter()).map(|s| (s.name.clone(), s.value.clone()));
+        settings.chain(self.context.labels.clone()).collect()
+    }
+
+    /// Phases that share a name are numbered from the second on: `get`, `get#2`.
+    #[doc(hidden)]
+    pub fn numbered_phases(&self) -> Vec<(String, &Phase)> {
+        let mut uses = HashMap::<_, usize>::new();
+        let mut name = |name| match *uses.entry(name).and_modify(|n| *n += 1).or_insert(1) {
+            1 => String::from(name),
+            number => format!("{name}#{number}"),
+        };
+        (self.phases.iter().map(|phase| (name(phase.name()), phase))).collect()
+    }
+}
