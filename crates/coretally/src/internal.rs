@@ -2,6 +2,7 @@
 
 pub use crate::block::layout::{FieldLayout, Layout};
 pub use crate::block::stats::Slot;
+pub use crate::compare::statistics::{Estimate, judge};
 pub use crate::figure::units;
 pub use crate::machine::free_memory::available_bytes;
 pub use crate::machine::ids::id_list;
@@ -10,3 +11,4 @@ pub use crate::report::call_tree::{CallTree, Cost, FlatRow, Frame, Stack};
 pub use crate::report::dram::DramCell;
 pub use crate::report::outline::Share;
 pub use crate::report::page::{Page, Part, Table, printable};
+pub use crate::runtime::Round;

@@ -46,10 +46,13 @@ mod report;
 
 mod runtime;
 
+mod compare;
+
 #[doc(hidden)]
 pub mod internal;
 
 pub use block::{Counter, CountingAlloc, Field, Heap, Stats};
+pub use compare::{Arm, Compare, Comparison, Named, Verdict, compare};
 pub use coretally_derive::Stats;
 pub use figure::{Error, ErrorKind, Figure, Source};
 pub use machine::{ChipId, CpuId, Memory, NodeId, Pin, PinList};

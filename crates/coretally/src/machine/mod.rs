@@ -7,6 +7,8 @@ pub(crate) mod ids;
 #[allow(unsafe_code)]
 pub(crate) mod mapping;
 mod memory;
+#[allow(unsafe_code)]
+pub(crate) mod page_use;
 mod pin;
 mod pin_text;
 #[allow(unsafe_code)]

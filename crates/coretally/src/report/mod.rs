@@ -10,6 +10,7 @@ mod json;
 pub(crate) mod outline;
 pub(crate) mod page;
 mod phase;
+pub(crate) mod placement;
 pub(crate) mod readings;
 mod run;
 mod summary;

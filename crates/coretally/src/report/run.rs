@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::Phase;
+use super::placement::Placement;
 use super::readings::PhaseReadings;
 use crate::machine::{Machine, NodeId};
 
@@ -19,6 +21,7 @@ pub struct Report {
 pub(crate) struct Context {
     pub(crate) machine: Machine,
     pub(crate) settings: Vec<Setting>,
+    pub(crate) placement: Placement,
     /// What the workers said about their workload.
     pub(crate) labels: BTreeMap<String, String>,
     /// Each node's free bytes before any worker started.
@@ -30,6 +33,22 @@ pub(crate) struct Context {
 pub(crate) struct Setting {
     pub(crate) name: String,
     pub(crate) value: String,
+    /// `default`, `program`, `flag`, or the name of a variable.
+    pub(crate) origin: String,
+}
+
+impl Setting {
+    pub(crate) const DEFAULT: &str = "default";
+
+    pub(crate) fn is_default(&self) -> bool {
+        self.origin == Self::DEFAULT
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} ({})", self.name, self.value, self.origin)
+    }
 }
 
 impl Report {
@@ -50,6 +69,18 @@ impl Report {
             phases,
             warnings,
         }
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) fn setting(&self, name: &str) -> Option<&Setting> {
+        (self.context.settings.iter()).find(|setting| setting.name == name)
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
     }
 
     /// The phase of this name; the last one, if the name was used again.

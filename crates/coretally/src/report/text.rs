@@ -19,7 +19,7 @@ impl Report {
         let mut page = Page::default();
         let context = &self.context;
         page.text(context.machine.summary());
-        let settings = (context.settings.iter()).map(|s| format!("{} {}", s.name, s.value));
+        let settings = context.settings.iter().map(ToString::to_string);
         page.text(settings.collect::<Vec<_>>().join("; "));
         if !context.labels.is_empty() {
             let labels = (context.labels.iter()).map(|(name, value)| format!("{name}: {value}"));

@@ -1,8 +1,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use super::plan::{Length, Plan, Settings};
-use super::{Worker, launch};
+use super::plan::Plan;
+use super::settings::{Length, Settings};
+use super::{Worker, audit, launch, save};
 use crate::figure::Result;
 use crate::machine::{Memory, Pin};
 use crate::report::Report;
@@ -21,6 +22,10 @@ use crate::report::Report;
 /// println!("{report}");
 /// # Ok::<(), coretally::Error>(())
 /// ```
+///
+/// `CORETALLY_THREADS`, `_PIN`, `_MEMORY`, `_DURATION` and `_EVENTS` set what the program leaves
+/// unset, and the report shows where each setting came from. If `CORETALLY_SAVE` names a folder,
+/// each report is also saved there as JSON, or else warns that it was not.
 #[derive(Clone, Debug)]
 #[must_use = "a runtime does nothing until it is run"]
 pub struct Runtime {
@@ -81,6 +86,13 @@ impl Runtime {
         self
     }
 
+    /// What the report calls whoever used the setters.
+    #[doc(hidden)]
+    pub fn set_by(mut self, setter: &'static str) -> Self {
+        self.settings.setter = Some(setter);
+        self
+    }
+
     /// Calls `body` once on each pinned worker, and reports the phases that they measured.
     /// The calling thread keeps time meanwhile, and is left as it was.
     ///
@@ -102,9 +114,12 @@ impl Runtime {
     where
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        launch::run(Plan::new(&self.settings)?, &|worker| {
-            body(worker).map_err(Into::into)
-        })
+        let plan = Plan::new(&self.settings)?.audited();
+        let mut report = launch::run(plan, &|worker| body(worker).map_err(Into::into))?;
+        if let Err(warning) = save::if_asked("run", || report.to_json()) {
+            report.warn(warning);
+        }
+        Ok(report)
     }
 
     /// Builds shared data under the memory placement, on a thread that is pinned like worker 0.
@@ -122,6 +137,8 @@ impl Runtime {
     ///
     /// If a setting can't be met, or `build` panics.
     pub fn place<T: Send>(&self, build: impl FnOnce() -> T + Send) -> Result<T> {
-        launch::place(&Plan::new(&self.settings)?, build)
+        let plan = Plan::new(&self.settings)?;
+        audit::note_shared_data(&plan.seats[0]);
+        launch::place(&plan, build)
     }
 }

@@ -10,8 +10,9 @@ use crossbeam_utils::CachePadded;
 
 use super::barrier::{Barrier, Broken};
 use super::lock;
-use super::plan::{Length, Plan};
+use super::plan::Plan;
 use super::room::Room;
+use super::settings::Length;
 use crate::counters::clock::now_ns;
 use crate::figure::Error;
 

@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use super::crew::Crew;
 use super::meter::Measured;
-use super::plan::{Plan, Seat};
+use super::plan::Plan;
 use super::{Worker, lock};
 use crate::block::record;
 use crate::figure::{Error, Result};
@@ -50,7 +50,7 @@ pub(super) fn place<T: Send>(plan: &Plan, build: impl FnOnce() -> T + Send) -> R
     thread::scope(|scope| {
         let thread = new_thread("place".into()).spawn_scoped(scope, || {
             // The run meets the same refusals, and has a report to tell of them.
-            take_seat(&plan.seats[0], drop);
+            take_seat(plan, 0, drop);
             build()
         });
         let built = thread.map_err(|cause| cannot_start(&cause))?.join();
@@ -70,7 +70,7 @@ fn cannot_start(cause: &std::io::Error) -> Error {
 }
 
 fn work(crew: &Arc<Crew>, index: usize, body: Body<'_>) -> Vec<Measured> {
-    let place = take_seat(&crew.plan.seats[index], |warning| crew.warn(warning));
+    let place = take_seat(&crew.plan, index, |warning| crew.warn(warning));
     let worker = Worker::new(Arc::clone(crew), index, place);
     match catch_unwind(AssertUnwindSafe(|| body(&worker))) {
         Ok(Ok(())) => {}
@@ -84,9 +84,11 @@ fn work(crew: &Arc<Crew>, index: usize, body: Body<'_>) -> Vec<Measured> {
 }
 
 /// Pins the calling thread and places its memory. Gives its place if the pin holds.
-fn take_seat(seat: &Seat, warn: impl Fn(String)) -> Option<Place> {
-    let pinned = binding::pin_thread(seat.cpu.id).map_err(&warn);
-    binding::place_thread(&seat.homes).unwrap_or_else(&warn);
+fn take_seat(plan: &Plan, index: usize, warn: impl Fn(String)) -> Option<Place> {
+    let (seat, audit) = (&plan.seats[index], &plan.audit);
+    let refused = |first: &OnceLock<String>, why: String| warn(first.get_or_init(|| why).clone());
+    let pinned = binding::pin_thread(seat.cpu.id).map_err(|why| refused(&audit.pin_refused, why));
+    binding::place_thread(&seat.homes).unwrap_or_else(|why| refused(&audit.memory_refused, why));
     record::move_to(pinned.ok().map(|()| seat.cpu.place())).key
 }
 
@@ -107,6 +109,7 @@ fn report(crew: &Crew, by_worker: Vec<Vec<Measured>>) -> Report {
     let context = Context {
         machine: crew.plan.machine.clone(),
         settings: crew.plan.settings(),
+        placement: crew.plan.audit.placement(&crew.plan.seats),
         labels: take(&mut lock(&crew.labels)),
         free_before: crew.room.free_before(),
     };

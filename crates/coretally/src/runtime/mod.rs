@@ -1,19 +1,25 @@
 //! Runs a benchmark on pinned workers.
 
+mod audit;
 mod barrier;
 #[allow(unsafe_code)]
 mod buffer;
 mod builder;
+mod census;
 mod crew;
 mod launch;
 mod meter;
 mod pages;
 mod plan;
 mod room;
+mod round;
+pub(crate) mod save;
+mod settings;
 mod worker;
 
 pub use buffer::Buffer;
 pub use builder::Runtime;
+pub use round::Round;
 pub use worker::Worker;
 
 // The model checker's tests put their own in its place.

@@ -1,8 +1,12 @@
-//! What was asked for, and what that comes to on this machine.
+//! What the settings come to on this machine.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::Round;
+use super::audit::Audit;
+use super::census::Census;
+use super::settings::{Length, Settings};
 use crate::counters::Events;
 use crate::figure::units::{count, counted, time};
 use crate::figure::{Error, Result};
@@ -11,24 +15,7 @@ use crate::machine::{Cpu, Machine, Memory, NodeId, Pin};
 use crate::report::Setting;
 
 const DEFAULT_LENGTH: Length = Length::Duration(Duration::from_secs(1));
-
-/// `None` is a setting that was left alone.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Settings {
-    pub(super) threads: Option<usize>,
-    pub(super) pin: Option<Pin>,
-    pub(super) memory: Option<Memory>,
-    pub(super) length: Option<Length>,
-    pub(super) warmup: Option<Duration>,
-    pub(super) events: Option<Vec<String>>,
-}
-
-/// How long a phase lasts.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Length {
-    Duration(Duration),
-    Ops(u64),
-}
+const ROUND_LENGTH: Length = Length::Duration(Duration::from_millis(20));
 
 pub(super) struct Plan {
     pub(super) machine: Machine,
@@ -37,6 +24,8 @@ pub(super) struct Plan {
     pub(super) length: Length,
     pub(super) warmup: Duration,
     pub(super) events: Events,
+    pub(super) audit: Audit,
+    asked: Settings,
     pin: Pin,
     memory: Memory,
 }
@@ -49,11 +38,23 @@ pub(super) struct Seat {
 
 impl Plan {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
-        Self::on(Machine::this()?, settings)
+        let settings = settings.with_environment()?;
+        Self::on(Machine::this()?, &settings).map_err(|error| settings.blame(error))
+    }
+
+    /// Has the pages in use read back, if this round is for that and they have a choice of nodes.
+    pub(super) fn audited(mut self) -> Self {
+        if Round::current() == Some(Round::Checked) && self.machine.memory_nodes().count() > 1 {
+            self.audit.census = Some(Census::new(self.seats.len()));
+        }
+        self
     }
 
     fn on(machine: Machine, settings: &Settings) -> Result<Self> {
-        let length = settings.length.unwrap_or(DEFAULT_LENGTH);
+        let length = settings.length.unwrap_or(match Round::current() {
+            Some(_) => ROUND_LENGTH,
+            None => DEFAULT_LENGTH,
+        });
         if let Length::Ops(0) | Length::Duration(Duration::ZERO) = length {
             return Err(Error::setting(
                 "a phase of no length measures nothing; give a duration or an op count above zero",
@@ -68,6 +69,8 @@ impl Plan {
             seats: seats.map(|(cpu, homes)| Seat { cpu, homes }).collect(),
             events: Events::resolve(settings.events.as_deref())?,
             warmup: settings.warmup.unwrap_or_default(),
+            audit: Audit::default(),
+            asked: settings.clone(),
             machine,
             length,
             pin,
@@ -84,21 +87,32 @@ impl Plan {
     /// The settings as the report shows them.
     pub(super) fn settings(&self) -> Vec<Setting> {
         let span = |duration: Duration| time(duration.as_nanos() as f64);
-        let settings = [
-            Some(("threads", self.seats.len().to_string())),
-            Some(("pin", self.pin.to_string())),
-            Some(("memory", self.memory.to_string())),
-            Some(match self.length {
-                Length::Duration(duration) => ("duration", span(duration)),
-                Length::Ops(ops) => ("ops", count(ops)),
-            }),
-            (!self.warmup.is_zero()).then(|| ("warmup", span(self.warmup))),
-        ];
-        let setting = |(name, value): (&str, _)| Setting {
+        let setting = |name: &str, value, is_set: bool| Setting {
             name: name.into(),
             value,
+            origin: match is_set {
+                true => self.asked.origin(name),
+                false => Setting::DEFAULT.into(),
+            },
         };
-        settings.into_iter().flatten().map(setting).collect()
+        let (asked, threads) = (&self.asked, self.seats.len());
+        let (length, amount) = match self.length {
+            Length::Duration(duration) => ("duration", span(duration)),
+            Length::Ops(ops) => ("ops", count(ops)),
+        };
+        let mut settings = vec![
+            setting("threads", threads.to_string(), asked.threads.is_some()),
+            setting("pin", self.pin.to_string(), asked.pin.is_some()),
+            setting("memory", self.memory.to_string(), asked.memory.is_some()),
+            setting(length, amount, asked.length.is_some()),
+        ];
+        if !self.warmup.is_zero() {
+            settings.push(setting("warmup", span(self.warmup), true));
+        }
+        if asked.events.is_some() {
+            settings.push(setting("events", self.events.names().join(","), true));
+        }
+        settings
     }
 
     /// Where the plan is not what its words promise.

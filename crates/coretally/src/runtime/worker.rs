@@ -8,7 +8,8 @@ use std::{fmt, thread};
 use super::crew::{Crew, Released, Step, Window, nanoseconds};
 use super::meter::{Measured, Meter, subtract};
 use super::pages::Ledger;
-use super::plan::{Length, Seat};
+use super::plan::Seat;
+use super::settings::Length;
 use super::{Buffer, launch, lock};
 use crate::block::Heap;
 use crate::block::heap::HeapCounts;
@@ -236,6 +237,9 @@ impl Worker {
                 )));
             }
             self.crew.meet(Step::Phase(name.into()));
+            if let Some(census) = &self.crew.plan.audit.census {
+                census.open();
+            }
         });
     }
 
@@ -279,6 +283,9 @@ impl Worker {
             {
                 self.crew
                     .warn(format!("{} was moved off it during the run", self.name()));
+            }
+            if let Some(census) = &self.crew.plan.audit.census {
+                census.close(self.phase.borrow().as_deref().unwrap_or_default());
             }
             let measured = Measured {
                 name: self.phase.take().unwrap_or_default(),

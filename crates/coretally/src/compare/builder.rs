@@ -1,0 +1,197 @@
+//! The call that users make, and when it stops.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use super::comparison::{Comparison, Ending};
+use super::conclusion::{conclude, refusals};
+use super::rounds::Rounds;
+use super::statistics::{EARLY_LOOKS, MIN_BLOCKS, judge};
+use super::tally::Tally;
+use crate::figure::{Error, Result};
+use crate::report::Report;
+use crate::runtime::{Round, save};
+
+const MAX_ARMS: usize = 256;
+const MAX_BLOCKS: usize = 5000;
+
+/// An arm of a comparison: anything with [`Display`], or a pair of a name and any value.
+///
+/// `How` only keeps those two apart, and is inferred.
+pub trait Named<How> {
+    /// What the arm is called in the result.
+    fn arm_name(&self) -> String;
+}
+
+impl<T: Display> Named<()> for T {
+    fn arm_name(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl<N: Display, T> Named<(N,)> for (N, T) {
+    fn arm_name(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+/// Runs the arms in turn, many times over, and judges each one's ops per second in `phase`
+/// against the first arm's. [`Compare`] sets the time budget and the margin.
+///
+/// ```no_run
+/// use coretally::{Memory, Runtime, compare};
+///
+/// let comparison = compare("sum", &[Memory::Local, Memory::Remote], |&memory| {
+///     Runtime::pinned().memory(memory).run(|worker| {
+///         let data = worker.buffer(1 << 22, 1_u64);
+///         worker.measure("sum", || data.iter().sum::<u64>());
+///     })
+/// })?;
+/// println!("{comparison}");
+/// # Ok::<(), coretally::Error>(())
+/// ```
+///
+/// Each call of `run` is one round. A [`Runtime`](crate::Runtime) that it runs on the calling
+/// thread measures for 20 ms, unless it is given a length.
+///
+/// # Errors
+///
+/// If there are fewer than 2 arms or more than 256, or a round fails, lacks the phase or keeps
+/// running no op.
+pub fn compare<A: Named<How>, How>(
+    phase: &str,
+    arms: &[A],
+    run: impl FnMut(&A) -> Result<Report>,
+) -> Result<Comparison> {
+    Compare::new().run(phase, arms, run)
+}
+
+/// [`compare`] with a time budget or a margin of your own.
+///
+/// ```
+/// use std::time::Duration;
+/// use coretally::{Compare, Runtime};
+///
+/// let arms = [("short", vec![1_u64; 10]), ("long", vec![1; 1000])];
+/// let quick = Compare::new().budget(Duration::from_millis(300)).margin(0.05);
+/// let comparison = quick.run("sum", &arms, |(_, data)| {
+///     Runtime::pinned().run(|worker| worker.measure("sum", || data.iter().sum::<u64>()))
+/// })?;
+/// println!("long is {}", comparison.arms()[1].verdict());
+/// # Ok::<(), coretally::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is compared until it is run"]
+pub struct Compare {
+    budget: Duration,
+    margin: f64,
+}
+
+impl Default for Compare {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Compare {
+    /// A budget of 10 seconds, and a margin of 2%.
+    pub fn new() -> Self {
+        Self {
+            budget: Duration::from_secs(10),
+            margin: 0.02,
+        }
+    }
+
+    /// Starts no more rounds after this long, set-up included, once each arm has had six.
+    pub fn budget(mut self, budget: Duration) -> Self {
+        self.budget = budget;
+        self
+    }
+
+    /// The difference that does not matter, as a share: 0.05 is 5%.
+    pub fn margin(mut self, margin: f64) -> Self {
+        self.margin = margin;
+        self
+    }
+
+    /// Does what [`compare`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`compare`], and if the margin is not from 0 up to 1.
+    pub fn run<A: Named<How>, How>(
+        &self,
+        phase: &str,
+        arms: &[A],
+        mut run: impl FnMut(&A) -> Result<Report>,
+    ) -> Result<Comparison> {
+        let names: Vec<_> = arms.iter().map(A::arm_name).collect();
+        self.run_rounds(Some(phase), &names, |arm, round| {
+            round.around(|| run(&arms[arm])).map_err(|error| {
+                let message = format!("the arm {:?} failed: {error}", names[arm]);
+                Error::new(error.kind(), message).caused_by(error.into())
+            })
+        })
+    }
+
+    /// For rounds that run elsewhere, such as in another process. With no `phase`, the last.
+    #[doc(hidden)]
+    pub fn run_rounds<E: From<Error>>(
+        &self,
+        phase: Option<&str>,
+        names: &[String],
+        run: impl FnMut(usize, Round) -> Result<Report, E>,
+    ) -> Result<Comparison, E> {
+        self.check(names.len())?;
+        let started = Instant::now();
+        let mut rounds = Rounds::new(phase, names, run);
+        let reads_pages = rounds.open()?;
+        let ending = loop {
+            rounds.time_block()?;
+            if let Some(ending) = self.ending(&rounds.tallies(), started.elapsed()) {
+                break ending;
+            }
+        };
+        if reads_pages {
+            rounds.block(Round::Checked)?;
+        }
+        let (phase, tallies) = (rounds.phase.as_deref(), rounds.tallies());
+        let phase = phase.unwrap_or_default();
+        let mut comparison = conclude(phase, &tallies, self.margin, ending, started.elapsed());
+        let unsaved = save::if_asked("compare", || comparison.to_json());
+        comparison.warnings.extend(unsaved.err());
+        Ok(comparison)
+    }
+
+    fn check(&self, arms: usize) -> Result<()> {
+        if !(2..=MAX_ARMS).contains(&arms) {
+            return Err(Error::setting(format!(
+                "a comparison takes from 2 to {MAX_ARMS} arms, not {arms}"
+            )));
+        }
+        if !(0.0..1.0).contains(&self.margin) {
+            return Err(Error::setting(format!(
+                "the margin is a share from 0 up to 1, such as 0.02 for 2%, not {}",
+                self.margin
+            )));
+        }
+        Ok(())
+    }
+
+    fn ending(&self, tallies: &[&Tally], elapsed: Duration) -> Option<Ending> {
+        let blocks = tallies[0].samples.len() / 2;
+        let is_tight = || {
+            let rates: Vec<_> = tallies.iter().map(|tally| tally.rates()).collect();
+            judge(&rates, self.margin).is_some_and(|arms| arms.iter().all(|arm| arm.is_tight))
+        };
+        if blocks < MIN_BLOCKS {
+            None
+        } else if refusals(tallies)[1..].iter().all(Option::is_some) {
+            Some(Ending::Refused)
+        } else if EARLY_LOOKS.contains(&blocks) && is_tight() {
+            Some(Ending::Tight)
+        } else {
+            (elapsed >= self.budget || blocks >= MAX_BLOCKS).then_some(Ending::Budget)
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The result, as plain data.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Verdict;
+use crate::figure::Figure;
+use crate::machine::{ChipId, Machine};
+use crate::report::Setting;
+
+pub(super) const VERSION: u32 = 1;
+
+/// What [`compare`](crate::compare) found. It prints as text, and serializes to and from JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub(super) kind: Kind,
+    #[serde(deserialize_with = "known_version")]
+    pub(super) version: u32,
+    pub(super) phase: String,
+    pub(super) arms: Vec<Arm>,
+    pub(super) confidence: f64,
+    pub(super) margin: f64,
+    pub(super) elapsed_ns: u64,
+    pub(super) ending: Ending,
+    pub(super) warnings: Vec<String>,
+    pub(super) machine: Machine,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Compare,
+}
+
+/// Why there were no more rounds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Ending {
+    Tight,
+    Budget,
+    Refused,
+}
+
+/// How one arm of a [`Comparison`] did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Arm {
+    pub(super) name: String,
+    pub(super) speedup: f64,
+    pub(super) low: f64,
+    pub(super) high: f64,
+    pub(super) verdict: Verdict,
+    pub(super) refusal: Option<String>,
+    pub(super) threads: usize,
+    pub(super) efficiency: Option<f64>,
+    pub(super) figures: BTreeMap<String, Figure>,
+    pub(super) chips: Vec<ChipFigures>,
+    pub(super) settings: Vec<Setting>,
+    pub(super) labels: BTreeMap<String, String>,
+    /// Each round's ops per second, in the order in which they ran.
+    pub(super) rounds: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ChipFigures {
+    pub(super) chip: ChipId,
+    pub(super) figures: BTreeMap<String, Figure>,
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        other => Err(D::Error::custom(format!(
+            "it is of version {other}, not {VERSION}"
+        ))),
+    }
+}
+
+impl Comparison {
+    /// The phase that was compared.
+    pub fn phase(&self) -> &str {
+        &self.phase
+    }
+
+    /// The arms, in the order given. The first is the baseline.
+    pub fn arms(&self) -> &[Arm] {
+        &self.arms
+    }
+
+    /// The first arm of this name.
+    pub fn arm(&self, name: &str) -> Option<&Arm> {
+        self.arms.iter().find(|arm| arm.name == name)
+    }
+
+    /// Placements that did not hold or came to the same thing, and what else makes a figure
+    /// doubtful. The text ends with them.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The comparison as indented JSON, with every round's rate.
+    pub fn to_json(&self) -> String {
+        // Only a map whose keys are not text or numbers can fail, and a comparison has none.
+        serde_json::to_string_pretty(self).unwrap_or_default()
+    }
+
+    #[doc(hidden)]
+    pub fn margin(&self) -> f64 {
+        self.margin
+    }
+
+    #[doc(hidden)]
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+}
+
+impl Arm {
+    /// The name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its ops per second over the first arm's.
+    pub fn speedup(&self) -> f64 {
+        self.speedup
+    }
+
+    /// The lower end of the speed-up's interval. All arms' intervals hold together with 95%
+    /// confidence.
+    pub fn low(&self) -> f64 {
+        self.low
+    }
+
+    /// The upper end of the speed-up's interval.
+    pub fn high(&self) -> f64 {
+        self.high
+    }
+
+    /// What the interval shows.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Why it has no verdict, if its placement or the first arm's did not hold.
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
+    }
+
+    /// `ops_per_second`, `cycles_per_op` or `dram_gib_per_second` in its median round, or
+    /// `remote_page_share`, from 0 to 1.
+    pub fn figure(&self, name: &str) -> Figure {
+        self.figures.get(name.trim()).cloned().unwrap_or_else(|| {
+            let known = Vec::from_iter(self.figures.keys().map(String::as_str)).join(", ");
+            Figure::unavailable(format!("an arm has no figure {name:?}; it has {known}"))
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The speed-up over the ideal one, where the arms differ in their numbers of threads.
+    #[doc(hidden)]
+    pub fn efficiency(&self) -> Option<f64> {
+        self.efficiency
+    }
+
+    #[doc(hidden)]
+    pub fn figures(&self) -> &BTreeMap<String, Figure> {
+        &self.figures
+    }
+
+    #[doc(hidden)]
+    pub fn chips(&self) -> impl Iterator<Item = (ChipId, &BTreeMap<String, Figure>)> {
+        self.chips.iter().map(|row| (row.chip, &row.figures))
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs the arms in turn, and keeps their tallies.
+
+use super::order;
+use super::tally::{Sample, Tally};
+use crate::figure::{Error, Result};
+use crate::report::{Phase, Report};
+use crate::runtime::Round;
+
+/// A busy machine can keep a worker from a short round, but not from so many.
+const MAX_IDLE_BLOCKS_IN_A_ROW: usize = 30;
+
+pub(super) struct Rounds<'a, Run> {
+    /// Set by the first round, if the caller left it open.
+    pub(super) phase: Option<String>,
+    names: &'a [String],
+    run: Run,
+    /// By arm; `None` until it has run.
+    tallies: Vec<Option<Tally>>,
+    blocks: usize,
+}
+
+impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'a, Run> {
+    pub(super) fn new(phase: Option<&str>, names: &'a [String], run: Run) -> Self {
+        Self {
+            phase: phase.map(str::to_owned),
+            names,
+            run,
+            tallies: names.iter().map(|_| None).collect(),
+            blocks: 0,
+        }
+    }
+
+    pub(super) fn tallies(&self) -> Vec<&Tally> {
+        self.tallies.iter().flatten().collect()
+    }
+
+    /// Runs each arm once, untimed, since a first run meets cold caches and an empty heap. Where
+    /// pages can be misplaced, each then runs after the others too. Says whether they can.
+    pub(super) fn open(&mut self) -> Result<bool, E> {
+        for arm in 0..self.names.len() {
+            self.round(arm, Round::Checked)?;
+        }
+        let reads_pages = (self.tallies().iter()).any(|tally| tally.first.has_read_pages());
+        for arm in (0..self.names.len()).filter(|_| reads_pages) {
+            self.round(arm, Round::Checked)?;
+        }
+        Ok(reads_pages)
+    }
+
+    /// Adds a block in which every round ran some op.
+    pub(super) fn time_block(&mut self) -> Result<(), E> {
+        let mut idle = 0;
+        for _ in 0..MAX_IDLE_BLOCKS_IN_A_ROW {
+            let block = self.block(Round::Timed)?;
+            if let Some(&(arm, _)) = block.iter().find(|(_, sample)| sample.is_none()) {
+                idle = arm;
+                continue;
+            }
+            for (arm, sample) in block {
+                (self.tallies[arm].as_mut().into_iter().zip(sample))
+                    .for_each(|(tally, sample)| tally.samples.push(sample));
+            }
+            return Ok(());
+        }
+        Err(Error::unavailable(format!(
+            "the arm {:?} keeps running no op; call `add_ops` in `measure_once`, or give the \
+             rounds a longer duration",
+            self.names[idle]
+        )))?
+    }
+
+    pub(super) fn block(&mut self, round: Round) -> Result<Vec<(usize, Option<Sample>)>, E> {
+        let order = order::block(self.names.len(), self.blocks);
+        self.blocks += 1;
+        let run = |arm| Ok((arm, self.round(arm, round)?));
+        order.into_iter().map(run).collect()
+    }
+
+    fn round(&mut self, arm: usize, round: Round) -> Result<Option<Sample>, E> {
+        let report = (self.run)(arm, round)?;
+        let phase = self.phase_of(arm, &report)?;
+        let check = report.check_placement(phase);
+        match &mut self.tallies[arm] {
+            Some(tally) => tally.check.merge(check),
+            none => {
+                *none = Some(Tally {
+                    name: self.names[arm].clone(),
+                    first: report.clone(),
+                    check,
+                    samples: Vec::new(),
+                });
+            }
+        }
+        Ok(Sample::of(&report, phase))
+    }
+
+    fn phase_of<'r>(&mut self, arm: usize, report: &'r Report) -> Result<&'r Phase> {
+        let names: Vec<_> = report.phases().iter().map(Phase::name).collect();
+        let last = || names.last().copied().unwrap_or_default().into();
+        let wanted = self.phase.get_or_insert_with(last);
+        report.phase(wanted).ok_or_else(|| {
+            Error::setting(format!(
+                "the arm {:?} has no phase {wanted:?}; it measured {names:?}",
+                self.names[arm]
+            ))
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! From rates to verdicts. Pure arithmetic: it reads no clock and draws no random number.
+//!
+//! A block is two rounds of each arm, and gives one log ratio for each arm against the first.
+//! The estimate is their trimmed mean, with Tukey and McLaughlin's t interval.
+
+use std::fmt;
+
+use distrs::StudentsT;
+use serde::{Deserialize, Serialize};
+
+/// The chance that all intervals of a comparison hold their true values.
+pub(super) const CONFIDENCE: f64 = 0.95;
+/// The numbers of blocks at which a comparison may end before its time is up.
+pub(super) const EARLY_LOOKS: [usize; 4] = [6, 16, 48, 144];
+/// Fewer blocks give no usable interval.
+pub(super) const MIN_BLOCKS: usize = 3;
+/// This part of the blocks is set aside at each end, since a shared machine stalls some rounds.
+const TRIM_DIVISOR: usize = 5;
+/// Trimming fewer blocks than this would leave too few for the t interval to hold.
+const MIN_BLOCKS_TO_TRIM: usize = 10;
+/// A large difference is known well enough when the interval reaches this part of it.
+const TIGHT_SHARE: f64 = 0.25;
+
+/// How an arm did against the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It is the first arm.
+    Baseline,
+    /// The whole interval is above 1, and the speed-up is beyond the margin.
+    Faster,
+    /// The whole interval is below 1, and the speed-up is beyond the margin.
+    Slower,
+    /// The whole interval is within the margin.
+    Same,
+    /// The interval is too wide to tell, or a placement did not hold.
+    Unclear,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One arm against the first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    /// Its rate over the first arm's.
+    pub speedup: f64,
+    /// The interval's lower end.
+    pub low: f64,
+    /// The interval's upper end.
+    pub high: f64,
+    /// What the interval shows.
+    pub verdict: Verdict,
+    /// Whether more rounds would add little.
+    pub is_tight: bool,
+}
+
+/// Judges each arm by its rates, which are above zero and come two to a block.
+/// `None` if there are too few blocks.
+pub fn judge(rates: &[Vec<f64>], margin: f64) -> Option<Vec<Estimate>> {
+    let (baseline, others) = rates.split_first()?;
+    // Bonferroni's bound: each arm at each look, the last included, gets an equal part of the risk.
+    let risk = (1.0 - CONFIDENCE) / (others.len() * (EARLY_LOOKS.len() + 1)) as f64;
+    let against_baseline = |arm: &Vec<f64>| {
+        let blocks = arm.chunks_exact(2).zip(baseline.chunks_exact(2));
+        let ratios = blocks.map(|(a, b)| (a[0] / b[0]).ln().midpoint((a[1] / b[1]).ln()));
+        let (centre, reach) = interval(ratios.collect(), risk)?;
+        Some(estimate(centre, reach, margin.ln_1p()))
+    };
+    let first = Estimate {
+        verdict: Verdict::Baseline,
+        is_tight: true,
+        ..estimate(0.0, 0.0, 0.0)
+    };
+    let others = others.iter().map(against_baseline);
+    [Some(first)].into_iter().chain(others).collect()
+}
+
+/// The trimmed mean, and how far the interval reaches to each side.
+fn interval(mut values: Vec<f64>, risk: f64) -> Option<(f64, f64)> {
+    let all = values.len();
+    let cut = match all {
+        ..MIN_BLOCKS => return None,
+        MIN_BLOCKS..MIN_BLOCKS_TO_TRIM => 0,
+        _ => all / TRIM_DIVISOR,
+    };
+    values.sort_by(f64::total_cmp);
+    let kept = &values[cut..all - cut];
+    let (least, most, count) = (kept[0], kept[kept.len() - 1], kept.len() as f64);
+
+    let winsorized = values.iter().map(|value| value.max(least).min(most));
+    let middle = winsorized.clone().sum::<f64>() / all as f64;
+    let squares: f64 = winsorized.map(|value| (value - middle).powi(2)).sum();
+    let standard_error = (squares / (count * (count - 1.0))).sqrt();
+    let quantile = StudentsT::ppf(1.0 - risk / 2.0, count - 1.0);
+    Some((kept.iter().sum::<f64>() / count, quantile * standard_error))
+}
+
+/// All three are logarithms.
+fn estimate(centre: f64, reach: f64, margin: f64) -> Estimate {
+    let size = centre.abs();
+    let verdict = match (size + reach <= margin, size > reach.max(margin)) {
+        (true, _) => Verdict::Same,
+        (_, true) if centre > 0.0 => Verdict::Faster,
+        (_, true) => Verdict::Slower,
+        _ => Verdict::Unclear,
+    };
+    Estimate {
+        speedup: centre.exp(),
+        low: (centre - reach).exp(),
+        // JSON has no infinity.
+        high: (centre + reach).exp().min(f64::MAX),
+        verdict,
+        is_tight: verdict != Verdict::Unclear && reach <= margin.max(size * TIGHT_SHARE),
+    }
+}

@@ -1,0 +1,60 @@
+//! What is kept of an arm's rounds.
+
+use std::collections::BTreeMap;
+
+use super::comparison::ChipFigures;
+use crate::figure::Figure;
+use crate::report::placement::Check;
+use crate::report::{Phase, Report};
+
+pub(super) const RATE: &str = "ops_per_second";
+pub(super) const CYCLES: &str = "cycles_per_op";
+pub(super) const DRAM: &str = "dram_gib_per_second";
+pub(super) const REMOTE: &str = "remote_page_share";
+
+/// One timed round.
+pub(super) struct Sample {
+    pub(super) rate: f64,
+    pub(super) figures: BTreeMap<String, Figure>,
+    pub(super) chips: Vec<ChipFigures>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Sample {
+    /// `None` if no op ran.
+    pub(super) fn of(report: &Report, phase: &Phase) -> Option<Self> {
+        let figures = |part: &Phase| [RATE, CYCLES, DRAM].map(|n| (n.into(), part.figure(n)));
+        let on_chip = |chip| ChipFigures {
+            chip,
+            figures: figures(&phase.chip(chip)).into(),
+        };
+        Some(Self {
+            rate: phase.figure(RATE).value().filter(|&rate| rate > 0.0)?,
+            figures: figures(phase).into(),
+            chips: phase.chips().into_iter().map(on_chip).collect(),
+            warnings: report.warnings().to_vec(),
+        })
+    }
+}
+
+pub(super) struct Tally {
+    pub(super) name: String,
+    /// Its first round, for the machine and the settings.
+    pub(super) first: Report,
+    /// The worst that any round's pages showed.
+    pub(super) check: Check,
+    pub(super) samples: Vec<Sample>,
+}
+
+impl Tally {
+    pub(super) fn rates(&self) -> Vec<f64> {
+        self.samples.iter().map(|sample| sample.rate).collect()
+    }
+
+    /// The round of the median rate. Its figures belong together, which medians of each would not.
+    pub(super) fn typical(&self) -> &Sample {
+        let mut samples = Vec::from_iter(&self.samples);
+        samples.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        samples[samples.len() / 2]
+    }
+}

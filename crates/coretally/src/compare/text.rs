@@ -1,0 +1,178 @@
+//! A comparison as a [`Page`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::comparison::{Arm, Comparison, Ending};
+use super::statistics::Verdict;
+use super::tally::{CYCLES, DRAM, RATE, REMOTE};
+use crate::figure::units::{counted, number, percent, time};
+use crate::report::page::{Page, Table};
+
+const FIGURES: [(&str, &str); 4] = [
+    (RATE, "ops/s"),
+    (CYCLES, "cycles/op"),
+    (DRAM, "DRAM GiB/s"),
+    (REMOTE, "remote pages"),
+];
+
+impl Comparison {
+    /// Everything but the warnings.
+    #[doc(hidden)]
+    pub fn page(&self) -> Page {
+        let mut page = Page::default();
+        page.text(self.machine.summary());
+        self.describe_settings(&mut page);
+
+        let rounds = self.arms.first().map_or(0, |arm| arm.rounds.len());
+        page.heading(format!(
+            "{}: {} of each arm in {}",
+            self.phase,
+            counted(rounds, "round"),
+            time(self.elapsed_ns as f64)
+        ));
+        page.table(self.verdicts());
+        page.text(format!(
+            "The intervals hold together with {:.0}% confidence; `same` is within {}. {}",
+            self.confidence * 100.0,
+            percent(self.margin),
+            self.advice()
+        ));
+        if self.arms.iter().any(|arm| arm.efficiency.is_some()) {
+            page.heading("Scaling");
+            page.table(self.scaling());
+        }
+        page.heading("Each arm's median round");
+        page.table(self.figures());
+        self.describe_sources(&mut page);
+        page
+    }
+
+    /// What all arms share, and then what each has of its own.
+    fn describe_settings(&self, page: &mut Page) {
+        let facts = |arm: &Arm| -> Vec<String> {
+            let labels = (arm.labels.iter()).map(|(name, value)| format!("{name}: {value}"));
+            let settings = arm.settings.iter().map(ToString::to_string);
+            settings.chain(labels).collect()
+        };
+        let facts: Vec<_> = self.arms.iter().map(facts).collect();
+        let is_shared = |fact: &String| facts.iter().all(|other| other.contains(fact));
+        for (index, (arm, all)) in self.arms.iter().zip(&facts).enumerate() {
+            let (shared, own): (Vec<_>, Vec<_>) = all.iter().cloned().partition(is_shared);
+            if index == 0 && !shared.is_empty() {
+                page.text(shared.join("; "));
+            }
+            if !own.is_empty() {
+                page.text(format!("- {}: {}", arm.name, own.join("; ")));
+            }
+        }
+    }
+
+    fn verdicts(&self) -> Table {
+        let mut table = Table::new(["", "speed-up", "interval", "verdict"]).with_words([3]);
+        for arm in &self.arms {
+            let interval = match arm.verdict {
+                Verdict::Baseline => String::new(),
+                _ => format!("{} to {}", number(arm.low), number(arm.high)),
+            };
+            let verdict = match arm.refusal {
+                Some(_) => format!("{}: a placement did not hold", arm.verdict),
+                None => arm.verdict.to_string(),
+            };
+            table.row([arm.name.clone(), number(arm.speedup), interval, verdict]);
+        }
+        table
+    }
+
+    fn advice(&self) -> &'static str {
+        let is_open = |arm: &Arm| arm.verdict == Verdict::Unclear && arm.refusal.is_none();
+        match self.ending {
+            Ending::Tight => "They are tight.",
+            Ending::Refused => "More rounds would not help.",
+            Ending::Budget if self.arms.iter().any(is_open) => {
+                "The time budget is spent; a larger one, or a wider margin, may settle the rest."
+            }
+            Ending::Budget => "The time budget is spent.",
+        }
+    }
+
+    fn scaling(&self) -> Table {
+        let header = [
+            "",
+            "threads",
+            "ops/s",
+            "speed-up",
+            "efficiency",
+            "cycles/op",
+        ];
+        let mut table = Table::new(header);
+        for arm in &self.arms {
+            table.row([
+                arm.name.clone(),
+                arm.threads.to_string(),
+                arm.figure(RATE).cell(),
+                number(arm.speedup),
+                arm.efficiency.map_or("n/a".into(), percent),
+                arm.figure(CYCLES).cell(),
+            ]);
+        }
+        table
+    }
+
+    fn figures(&self) -> Table {
+        let has_dram = (self.arms.iter()).filter(|arm| arm.figure(DRAM).value().is_some());
+        let chips: BTreeSet<_> = has_dram.flat_map(Arm::chips).map(|row| row.0).collect();
+        let titles = FIGURES.iter().map(|(_, title)| title.to_string());
+        let by_chip = chips.iter().map(|chip| format!("chip {chip} GiB/s"));
+        let mut table = Table::new([String::new()].into_iter().chain(titles).chain(by_chip));
+        for arm in &self.arms {
+            let cells = FIGURES.map(|(name, _)| match arm.figure(name).value() {
+                Some(share) if name == REMOTE => percent(share),
+                _ => arm.figure(name).cell(),
+            });
+            // A chip on which the arm has no workers stays blank.
+            let by_chip = chips.iter().map(|&chip| {
+                let figure = arm.chips().find(|row| row.0 == chip)?.1.get(DRAM)?;
+                Some(figure.cell())
+            });
+            let cells = cells
+                .into_iter()
+                .chain(by_chip.map(Option::unwrap_or_default));
+            table.row([arm.name.clone()].into_iter().chain(cells));
+        }
+        table
+    }
+
+    fn describe_sources(&self, page: &mut Page) {
+        let mut sources = Vec::new();
+        let mut missing = BTreeMap::<String, BTreeSet<&str>>::new();
+        for (name, title) in FIGURES {
+            let mut found = BTreeSet::new();
+            for figure in self.arms.iter().map(|arm| arm.figure(name)) {
+                match figure.reason() {
+                    Some(reason) => missing.entry(reason.into()).or_default().insert(title),
+                    None => found.insert(figure.provenance()),
+                };
+            }
+            if !found.is_empty() {
+                sources.push(format!("{title}: {}", Vec::from_iter(found).join(" or ")));
+            }
+        }
+        page.text(format!("Sources: {}.", sources.join("; ")));
+        for (reason, titles) in missing {
+            let titles = Vec::from_iter(titles).join(", ");
+            page.text(format!("n/a: {titles}: {reason}."));
+        }
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut page = self.page();
+        if !self.warnings.is_empty() {
+            page.heading("Warnings");
+            (self.warnings.iter()).for_each(|warning| page.text(format!("- {warning}")));
+        }
+        page.fmt(f)
+    }
+}

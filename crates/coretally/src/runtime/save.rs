@@ -1,0 +1,41 @@
+//! Saves results in the folder that `CORETALLY_SAVE` names.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::Round;
+
+const VARIABLE: &str = "CORETALLY_SAVE";
+
+/// The error is a sentence for a warning: the result is worth more than its copy.
+pub(crate) fn if_asked(kind: &str, json: impl FnOnce() -> String) -> Result<(), String> {
+    let folder = std::env::var_os(VARIABLE).unwrap_or_default();
+    if folder.is_empty() || Round::current().is_some() {
+        return Ok(());
+    }
+    write(Path::new(&folder), kind, &json()).map_err(|cause| {
+        format!("this was not saved in {folder:?}: {cause}; set {VARIABLE} to a writable folder")
+    })
+}
+
+/// Writes the file whole or not at all, under a name that sorts by time and replaces no other.
+fn write(folder: &Path, kind: &str, json: &str) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    writeln!(draft, "{json}")?;
+    draft.as_file().sync_all()?;
+
+    let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    let name = format!(
+        "{}-{}-{kind}.json",
+        now.replace(':', ""),
+        std::process::id()
+    );
+    draft.persist_noclobber(folder.join(name))?;
+    Ok(())
+}

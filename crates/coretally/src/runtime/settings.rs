@@ -1,0 +1,137 @@
+//! What was asked for, and by whom: the program, or else the environment.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::figure::units::{parse_count, parse_duration};
+use crate::figure::{Error, Result};
+use crate::machine::{Memory, Pin};
+
+/// `None` is a setting that was left alone.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Settings {
+    pub(super) threads: Option<usize>,
+    pub(super) pin: Option<Pin>,
+    pub(super) memory: Option<Memory>,
+    pub(super) length: Option<Length>,
+    pub(super) warmup: Option<Duration>,
+    pub(super) events: Option<Vec<String>>,
+    /// What the report calls whoever used the setters, if not `program`.
+    pub(super) setter: Option<&'static str>,
+    /// The variables that were used, with their text.
+    pub(super) variables: BTreeMap<String, String>,
+}
+
+/// How long a phase lasts.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Length {
+    Duration(Duration),
+    Ops(u64),
+}
+
+impl Settings {
+    /// Fills what the program left unset from `CORETALLY_*`.
+    pub(super) fn with_environment(&self) -> Result<Self> {
+        self.with_variables(&|name| Some(std::env::var_os(name)?.to_string_lossy().into()))
+    }
+
+    fn with_variables(&self, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let mut all = self.clone();
+        let mut variables = Variables {
+            lookup,
+            used: &mut all.variables,
+        };
+        variables.fill("threads", &mut all.threads, |text| {
+            Ok(parse_count(text)?.try_into().unwrap_or(usize::MAX))
+        })?;
+        variables.fill("pin", &mut all.pin, str::parse)?;
+        variables.fill("memory", &mut all.memory, str::parse)?;
+        variables.fill("duration", &mut all.length, |text| {
+            parse_duration(text).map(Length::Duration)
+        })?;
+        variables.fill("events", &mut all.events, |text| Ok(vec![text.into()]))?;
+        Ok(all)
+    }
+
+    /// Where a setting that has a value got it.
+    pub(super) fn origin(&self, name: &str) -> String {
+        Some(variable(name))
+            .filter(|variable| self.variables.contains_key(variable))
+            .unwrap_or_else(|| self.setter.unwrap_or("program").into())
+    }
+
+    /// Adds the variables in use to an error, since the program's text does not show them.
+    pub(super) fn blame(&self, error: Error) -> Error {
+        let used = (self.variables.iter()).map(|(name, text)| format!("{name}={text:?}"));
+        match used.collect::<Vec<_>>().join(", ").as_str() {
+            "" => error,
+            used => Error::new(error.kind(), format!("{error} (with {used})")),
+        }
+    }
+}
+
+fn variable(setting: &str) -> String {
+    format!("CORETALLY_{}", setting.to_uppercase())
+}
+
+struct Variables<'a> {
+    lookup: &'a dyn Fn(&str) -> Option<String>,
+    used: &'a mut BTreeMap<String, String>,
+}
+
+impl Variables<'_> {
+    /// An empty variable counts as unset.
+    fn fill<T>(
+        &mut self,
+        name: &str,
+        setting: &mut Option<T>,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<()> {
+        let variable = variable(name);
+        let text = (self.lookup)(&variable).unwrap_or_default();
+        if setting.is_none() && !text.trim().is_empty() {
+            let value = parse(&text).map_err(|e| Error::setting(format!("{variable}: {e}")))?;
+            *setting = Some(value);
+            self.used.insert(variable, text);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(settings: &Settings, variables: &[(&str, &str)]) -> Result<Settings> {
+        let variables = BTreeMap::from_iter(variables.iter().copied());
+        settings.with_variables(&|name| Some(variables.get(name)?.to_string()))
+    }
+
+    #[test]
+    fn variables_set_only_what_the_program_left_unset() {
+        let program = Settings {
+            threads: Some(1),
+            length: Some(Length::Ops(5)),
+            ..Settings::default()
+        };
+        let variables = [
+            ("CORETALLY_THREADS", "many"),
+            ("CORETALLY_DURATION", "1s"),
+            ("CORETALLY_MEMORY", " Remote\r"),
+            ("CORETALLY_PIN", " "),
+        ];
+        let all = with(&program, &variables).unwrap();
+        assert!(matches!(all.length, Some(Length::Ops(5))));
+        assert_eq!((all.threads, all.memory), (Some(1), Some(Memory::Remote)));
+        assert_eq!(all.pin, None);
+        assert_eq!(all.origin("threads"), "program");
+        assert_eq!(all.origin("memory"), "CORETALLY_MEMORY");
+    }
+
+    #[test]
+    fn a_malformed_variable_is_named() {
+        let error = with(&Settings::default(), &[("CORETALLY_DURATION", "5")]).unwrap_err();
+        let message = error.to_string();
+        assert!(message.starts_with("CORETALLY_DURATION: \"5\" is not"));
+    }
+}
