@@ -51,7 +51,9 @@ pub(super) fn report(workers: Vec<WorkerReadings>) -> Report {
         settings: vec![Setting {
             name: "pin".into(),
             value: "compact".into(),
+            origin: "program".into(),
         }],
+        placement: Default::default(),
         labels: [("size".into(), "1 GiB".into())].into(),
         free_before: [(NodeId(0), 6 << 30), (NodeId(1), 7 << 30)].into(),
     };

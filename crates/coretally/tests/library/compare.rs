@@ -1,0 +1,183 @@
+//! Comparisons. Their rounds are real reports with made-up timings and pages.
+
+use std::time::Duration;
+
+use coretally::internal::Machine;
+use coretally::{Compare, Comparison, ErrorKind, Memory, Report, Runtime, Verdict, compare};
+use serde_json::{Value, json};
+
+use crate::workers;
+
+const MIB: u64 = 1 << 20;
+
+fn quick() -> Compare {
+    Compare::new().budget(Duration::ZERO)
+}
+
+fn idle(runtime: Runtime) -> Result<Report, coretally::Error> {
+    runtime.run(|worker| worker.measure("op", || ()))
+}
+
+/// One second on a machine of two nodes, in which each worker ran this many ops.
+fn made_up(threads: usize, ops: u64) -> Value {
+    let mut report = json!(idle(workers(threads).memory(Memory::Local).ops(1)).unwrap());
+    let machine = Machine::from_synthetic("pack:2 numa:1 core:2 pu:1").unwrap();
+    report["context"]["machine"] = json!(machine);
+    for worker in (report["phases"][0]["readings"]["workers"].as_array_mut()).unwrap() {
+        worker["ops"] = ops.into();
+        (worker["first_op_ns"], worker["last_op_ns"]) = (0.into(), 1_000_000_000.into());
+    }
+    report
+}
+
+/// Workers on nodes 0, 1, ... with these homes, who used these (node, is old, bytes).
+fn placed(homes: &[&[usize]], used: &[(usize, bool, u64)]) -> Value {
+    let mut report = made_up(homes.len(), 100);
+    let seat = |(node, homes)| json!({"cpu": node * 2, "node": node, "homes": homes});
+    let pages = |&(node, is_old, bytes)| json!({"node": node, "is_old": is_old, "bytes": bytes});
+    report["context"]["placement"] = json!({
+        "seats": Vec::from_iter(homes.iter().enumerate().map(seat)),
+        "has_shared_data": false,
+        "used": {"op": {"Ok": Vec::from_iter(used.iter().map(pages))}},
+    });
+    report
+}
+
+fn compared(how: Compare, arms: &[(&str, Value)]) -> Comparison {
+    let load = |(_, report): &(_, Value)| Ok(serde_json::from_value(report.clone()).unwrap());
+    how.run("op", arms, load).unwrap()
+}
+
+fn against_a_sound_arm(report: Value) -> Comparison {
+    let sound = placed(&[&[0]], &[(0, false, 8 * MIB)]);
+    compared(quick(), &[("sound", sound), ("other", report)])
+}
+
+#[test]
+fn steady_arms_end_at_the_first_look_and_load_again() {
+    let arms = [("a", 1000), ("b", 2000), ("c", 1040), ("d\x1b", 500)];
+    let arms = arms.map(|(name, ops)| (name, made_up(1, ops)));
+    let comparison = compared(Compare::new().margin(0.05), &arms);
+    let json = json!(comparison);
+    let verdicts = (0..4).map(|arm| json["arms"][arm]["verdict"].as_str().unwrap());
+    assert!(verdicts.eq(["baseline", "faster", "same", "slower"]));
+    assert!((comparison.arm("b").unwrap().speedup() - 2.0).abs() < 1e-9);
+    assert_eq!(json["arms"][1]["rounds"], json!([2000.0; 12].to_vec()));
+
+    let loaded: Comparison = serde_json::from_str(&comparison.to_json()).unwrap();
+    assert_eq!(loaded.to_json(), comparison.to_json());
+    assert_eq!(loaded.to_string(), comparison.to_string());
+    assert!(!comparison.to_string().contains('\x1b'));
+}
+
+#[test]
+fn thread_counts_give_a_scaling_table() {
+    let arms = [("1", made_up(1, 1000)), ("4", made_up(4, 750))];
+    let text = compared(quick(), &arms).to_string();
+    let (_, scaling) = text.split_once("== Scaling").unwrap();
+    let row = scaling.lines().find(|row| row.starts_with('4')).unwrap();
+    let cells = row.split_whitespace().take(5);
+    assert!(cells.eq(["4", "4", "3,000", "3.000", "75.0%"]), "{text}");
+}
+
+#[test]
+fn pages_out_of_place_get_no_verdict() {
+    for (homes, used, cause) in [
+        (&[&[1][..]][..], (0, true, 8 * MIB), "not lie on node 1"),
+        (&[&[1]], (0, false, 8 * MIB), "spilled over from node 1"),
+        (&[&[0, 1]], (0, true, 8 * MIB), "not spread evenly"),
+        (&[&[1], &[0]], (1, true, 8 * MIB), "any worker's node"),
+    ] {
+        let comparison = against_a_sound_arm(placed(homes, &[used]));
+        let other = &comparison.arms()[1];
+        assert_eq!(other.verdict(), Verdict::Unclear);
+        assert!(other.refusal().unwrap().contains(cause), "{comparison}");
+        assert!(comparison.warnings()[0].contains(cause));
+    }
+}
+
+#[test]
+fn a_misplaced_baseline_spoils_every_verdict() {
+    let arms = [
+        ("stale", placed(&[&[1]], &[(0, true, MIB)])),
+        ("sound", placed(&[&[0]], &[])),
+    ];
+    assert_eq!(
+        compared(quick(), &arms).arms()[1].verdict(),
+        Verdict::Unclear
+    );
+}
+
+#[test]
+fn pages_in_place_raise_no_alarm() {
+    let mut shared = placed(&[&[1], &[0]], &[(1, true, 8 * MIB)]);
+    shared["context"]["placement"]["has_shared_data"] = true.into();
+    for report in [
+        placed(&[&[1]], &[(1, true, 8 * MIB), (0, true, MIB / 2)]),
+        placed(&[&[1]], &[(0, true, MIB / 8)]),
+        placed(&[&[0, 1]], &[(0, true, 8 * MIB), (1, true, 8 * MIB)]),
+        placed(&[&[1], &[0]], &[(0, false, MIB), (1, false, 8 * MIB)]),
+        shared,
+    ] {
+        assert_eq!(against_a_sound_arm(report).arms()[1].refusal(), None);
+    }
+    let remote = placed(&[&[1]], &[(1, false, 19 * MIB), (0, true, MIB)]);
+    let share = against_a_sound_arm(remote).arms()[1].figure("remote_page_share");
+    assert_eq!(share.value(), Some(0.95));
+}
+
+#[test]
+fn a_placement_that_the_system_refused_gets_no_verdict() {
+    for key in ["pin_refused", "memory_refused"] {
+        let mut report = placed(&[&[0]], &[]);
+        report["context"]["placement"][key] = "not applied".into();
+        let comparison = against_a_sound_arm(report);
+        let refusal = comparison.arms()[1].refusal().unwrap();
+        assert!(refusal.ends_with("did not hold: not applied"));
+    }
+}
+
+#[test]
+fn placements_that_come_to_the_same_say_so() {
+    let comparison = quick().run("op", &["compact", "smt"], |pin| {
+        idle(Runtime::pinned().threads(1).pin(pin.parse()?).ops(10))
+    });
+    let warnings = comparison.unwrap().warnings().concat();
+    assert!(warnings.contains(r#""compact" and "smt" are the same placement"#));
+}
+
+#[test]
+fn rounds_are_short_unless_the_program_says() {
+    let arms = [("unset", None), ("set", Some(Duration::from_millis(3)))];
+    let comparison = quick().run("op", &arms, |&(_, duration)| {
+        idle(duration.into_iter().fold(workers(1), Runtime::duration))
+    });
+    let text = comparison.unwrap().to_string();
+    assert!(text.contains("- unset: duration 20 ms (default)"), "{text}");
+    assert!(text.contains("- set: duration 3 ms (program)"), "{text}");
+}
+
+#[test]
+fn what_cannot_be_compared_is_an_error() {
+    let once = |_: &i32| idle(workers(1).ops(1));
+    let threads = |&threads: &usize| idle(Runtime::pinned().threads(threads).ops(1));
+    let no_op = |_: &i32| workers(1).run(|w| w.measure_once("op", || w.add_ops(0)));
+    for (result, message) in [
+        (compare("op", &[1], once), "from 2 to 256 arms, not 1"),
+        (
+            compare("po", &[1, 2], once),
+            r#"no phase "po"; it measured ["op"]"#,
+        ),
+        (
+            compare("op", &[1, 0], threads),
+            r#"the arm "0" failed: a run needs"#,
+        ),
+        (quick().margin(5.0).run("op", &[1, 2], once), "0.02 for 2%"),
+    ] {
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Setting);
+        assert!(error.to_string().contains(message), "{error}");
+    }
+    let error = compare("op", &[1, 2], no_op).unwrap_err();
+    assert!(error.to_string().contains("keeps running no op"), "{error}");
+}
