@@ -3,6 +3,7 @@
 mod bench;
 mod diff;
 mod doctor;
+pub(crate) mod matrix;
 mod report;
 mod topology;
 
@@ -16,8 +17,10 @@ pub(crate) enum Command {
     Doctor(doctor::Doctor),
     /// Chips, nodes, caches, and where the workers would go
     Topology(topology::Topology),
-    /// Run a built-in workload on pinned workers
+    /// Run a built-in workload on pinned workers, or compare placements
     Bench(bench::Bench),
+    /// Bandwidth and latency from every chip to every node
+    Matrix(matrix::Measure),
     /// Show a saved result again, in any format
     Report(report::Render),
     /// What changed between two saved results; can fail past a threshold
@@ -30,6 +33,7 @@ impl Command {
             Self::Doctor(command) => command.run(output),
             Self::Topology(command) => command.run(output),
             Self::Bench(command) => command.run(output),
+            Self::Matrix(command) => command.run(output),
             Self::Report(command) => command.run(output),
             Self::Diff(command) => command.run(output),
         }

@@ -45,6 +45,12 @@ impl Workload {
         format!("{self:?}").to_lowercase()
     }
 
+    /// The size for several runs that must agree on it: the default follows the free memory.
+    pub(crate) fn settled_size(self, asked: Option<u64>) -> Result<Option<u64>> {
+        let bytes = size::choose(self, asked)?;
+        Ok((self != Self::Counters).then_some(bytes))
+    }
+
     /// `progress` hears of each stage, outside any window.
     pub(crate) fn run(
         self,

@@ -72,6 +72,13 @@ impl Check {
 }
 
 impl Report {
+    /// Why the workers or their pages were not where the settings say, if they were not.
+    #[doc(hidden)]
+    pub fn placement_fault(&self, phase: &Phase) -> Option<String> {
+        let check = self.check_placement(phase);
+        check.unpinned.or(check.misplaced)
+    }
+
     pub(crate) fn has_read_pages(&self) -> bool {
         self.context.placement.used.values().any(Result::is_ok)
     }

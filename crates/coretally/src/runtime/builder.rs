@@ -93,6 +93,13 @@ impl Runtime {
         self
     }
 
+    /// The duration if neither a setter nor the environment gives a length.
+    #[doc(hidden)]
+    pub fn default_duration(mut self, duration: Duration) -> Self {
+        self.settings.default_duration = Some(duration);
+        self
+    }
+
     /// Calls `body` once on each pinned worker, and reports the phases that they measured.
     /// The calling thread keeps time meanwhile, and is left as it was.
     ///

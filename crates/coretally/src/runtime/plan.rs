@@ -14,8 +14,8 @@ use crate::machine::ids::id_list;
 use crate::machine::{Cpu, Machine, Memory, NodeId, Pin};
 use crate::report::Setting;
 
-const DEFAULT_LENGTH: Length = Length::Duration(Duration::from_secs(1));
-const ROUND_LENGTH: Length = Length::Duration(Duration::from_millis(20));
+const RUN_DURATION: Duration = Duration::from_secs(1);
+const ROUND_DURATION: Duration = Duration::from_millis(20);
 
 pub(super) struct Plan {
     pub(super) machine: Machine,
@@ -51,10 +51,11 @@ impl Plan {
     }
 
     fn on(machine: Machine, settings: &Settings) -> Result<Self> {
-        let length = settings.length.unwrap_or(match Round::current() {
-            Some(_) => ROUND_LENGTH,
-            None => DEFAULT_LENGTH,
+        let duration = settings.default_duration.unwrap_or(match Round::current() {
+            Some(_) => ROUND_DURATION,
+            None => RUN_DURATION,
         });
+        let length = settings.length.unwrap_or(Length::Duration(duration));
         if let Length::Ops(0) | Length::Duration(Duration::ZERO) = length {
             return Err(Error::setting(
                 "a phase of no length measures nothing; give a duration or an op count above zero",

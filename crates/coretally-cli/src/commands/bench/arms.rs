@@ -1,0 +1,88 @@
+//! What repeated flags compare.
+
+use anyhow::Result;
+use coretally::internal::units::counted;
+use coretally::{Memory, Pin, Runtime};
+
+use crate::failure::wrong_usage;
+use crate::input;
+
+/// The most that the library compares.
+const MAX_ARMS: usize = 256;
+
+#[derive(clap::Args)]
+pub(super) struct Choices {
+    /// How many workers; several, such as 1,2,4, give a scaling table [default: one per core]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = input::parse_threads)]
+    threads: Vec<usize>,
+    /// Where workers go: compact, scatter, smt, CPUs such as 0,2,8-11, or domains such as chip1.
+    /// Repeat it to compare [default: compact]
+    #[arg(long)]
+    pin: Vec<Pin>,
+    /// Where pages go: local, remote, interleave, or a node such as node2. Repeat it to compare
+    /// [default: local]
+    #[arg(long, value_delimiter = ',')]
+    memory: Vec<Memory>,
+}
+
+/// One value, or none, of each flag.
+pub(super) struct Arm {
+    /// The values of the flags that were repeated.
+    pub(super) name: String,
+    threads: Option<usize>,
+    pin: Option<Pin>,
+    memory: Option<Memory>,
+}
+
+impl Choices {
+    /// Every combination; the first has the first value of each flag.
+    pub(super) fn arms(&self) -> Result<Vec<Arm>> {
+        let lengths = [self.pin.len(), self.memory.len(), self.threads.len()];
+        let count: usize = lengths.map(|length| length.max(1)).iter().product();
+        if count > MAX_ARMS {
+            return Err(wrong_usage(format!(
+                "these flags make {count} combinations; compare up to {MAX_ARMS} at a time"
+            )));
+        }
+        let mut arms = Vec::new();
+        for (pin, pin_name) in values(&self.pin, Pin::to_string) {
+            for (memory, memory_name) in values(&self.memory, Memory::to_string) {
+                for (threads, name) in values(&self.threads, |&n| counted(n, "thread")) {
+                    let names = [&pin_name, &memory_name, &name].into_iter().flatten();
+                    arms.push(Arm {
+                        name: Vec::from_iter(names.cloned()).join(", "),
+                        threads,
+                        pin: pin.clone(),
+                        memory,
+                    });
+                }
+            }
+        }
+        Ok(arms)
+    }
+}
+
+/// A flag's values, with names where there are several.
+fn values<T: Clone>(given: &[T], name: fn(&T) -> String) -> Vec<(Option<T>, Option<String>)> {
+    match given {
+        [] | [_] => vec![(given.first().cloned(), None)],
+        _ => Vec::from_iter(given.iter().map(|v| (Some(v.clone()), Some(name(v))))),
+    }
+}
+
+impl Arm {
+    pub(super) fn apply(&self, mut runtime: Runtime) -> Runtime {
+        runtime = self.threads.into_iter().fold(runtime, Runtime::threads);
+        runtime = self.pin.clone().into_iter().fold(runtime, Runtime::pin);
+        self.memory.into_iter().fold(runtime, Runtime::memory)
+    }
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = String> {
+        let flags = [
+            self.threads.map(|threads| format!("--threads={threads}")),
+            self.pin.as_ref().map(|pin| format!("--pin={pin}")),
+            self.memory.map(|memory| format!("--memory={memory}")),
+        ];
+        flags.into_iter().flatten()
+    }
+}
