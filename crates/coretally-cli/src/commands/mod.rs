@@ -3,7 +3,7 @@
 mod bench;
 mod diff;
 mod doctor;
-pub(crate) mod matrix;
+mod matrix;
 mod report;
 mod topology;
 

@@ -36,3 +36,5 @@ pub(crate) fn sources<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Opti
     let names = Vec::from_iter(sources.iter().map(ToString::to_string));
     (!names.is_empty()).then(|| names.join(", "))
 }
+mod comparison;
+pub(crate) mod matrix;

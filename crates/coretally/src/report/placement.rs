@@ -125,6 +125,10 @@ impl Report {
 }
 
 impl Placement {
+    pub(super) fn is_unknown(&self) -> bool {
+        self.seats.is_empty()
+    }
+
     fn misplaced_buffers(&self, phase: &Phase) -> Option<String> {
         // A buffer that another worker made is in place on that worker's nodes.
         let homes = self.all_homes();

@@ -21,6 +21,7 @@ pub struct Report {
 pub(crate) struct Context {
     pub(crate) machine: Machine,
     pub(crate) settings: Vec<Setting>,
+    #[serde(default, skip_serializing_if = "Placement::is_unknown")]
     pub(crate) placement: Placement,
     /// What the workers said about their workload.
     pub(crate) labels: BTreeMap<String, String>,
@@ -33,7 +34,8 @@ pub(crate) struct Context {
 pub(crate) struct Setting {
     pub(crate) name: String,
     pub(crate) value: String,
-    /// `default`, `program`, `flag`, or the name of a variable.
+    /// `default`, `program`, `flag`, or the name of a variable; empty if a file does not say.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) origin: String,
 }
 
@@ -47,7 +49,10 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} ({})", self.name, self.value, self.origin)
+        match self.origin.as_str() {
+            "" => write!(f, "{} {}", self.name, self.value),
+            origin => write!(f, "{} {} ({origin})", self.name, self.value),
+        }
     }
 }
 

@@ -6,13 +6,13 @@ mod child;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use coretally::internal::{Page, Round, units};
+use coretally::internal::{Round, units};
 use coretally::{Compare, Comparison, Report, Runtime};
 
 use self::arms::{Arm, Choices};
 use crate::failure::wrong_usage;
+use crate::output::Output;
 use crate::output::progress::Progress;
-use crate::output::{Document, Output};
 use crate::workloads::Workload;
 
 /// Both are longer than the library's, since each round first builds its data anew.
@@ -126,14 +126,4 @@ fn parse_margin(text: &str) -> Result<f64> {
     };
     (share.ok().filter(|share| (0.0..1.0).contains(share)))
         .context("write a share below 100%, like 2% or 0.02")
-}
-
-impl Document for Comparison {
-    fn page(&self) -> Page {
-        Comparison::page(self)
-    }
-
-    fn warnings(&self) -> &[String] {
-        Comparison::warnings(self)
-    }
 }

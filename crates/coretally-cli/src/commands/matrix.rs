@@ -1,14 +1,12 @@
 //! `coretally matrix`
 
-mod document;
-
 use std::time::Duration;
 
 use anyhow::Result;
 use coretally::internal::{Cpu, Machine, units};
 use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Pin, Runtime};
 
-pub(crate) use self::document::{Cell, Matrix};
+use crate::documents::matrix::{Cell, Matrix};
 use crate::input;
 use crate::output::Output;
 use crate::output::progress::Progress;

@@ -53,7 +53,7 @@ impl Kind for Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(
+    pub(crate) fn new(
         machine: Machine,
         bytes: u64,
         duration: Duration,
