@@ -21,6 +21,14 @@ pub(crate) fn ticks() -> u64 {
     }
 }
 
+/// Runs a loop whose cost is known, and returns its instructions and its cycles.
+pub fn known_work(turns: std::num::NonZeroU64) -> (u64, u64) {
+    add_chain(turns);
+    // Counting the turn and jumping back run beside the adds.
+    let times = |each: u64| turns.get().saturating_mul(each);
+    (times(ADDS_PER_TURN + 2), times(ADDS_PER_TURN))
+}
+
 /// Runs adds that each need the one before, so each takes one cycle. They add a register,
 /// because recent cores fold a chain of constants while renaming.
 pub(super) fn add_chain(turns: std::num::NonZeroU64) {

@@ -1,16 +1,34 @@
-//! What a thread can count about itself: time, ticks, cycles and perf events.
+//! What can be counted: time, ticks, a thread's perf events, and those that a chip shares.
 
 #[allow(unsafe_code)]
 pub(crate) mod clock;
-mod events;
 #[allow(unsafe_code)]
 pub(crate) mod instructions;
-mod reading;
-mod thread;
 #[allow(unsafe_code)]
 pub(crate) mod usage;
 
-pub(crate) use events::{CYCLES, Events};
+// Each module imports only from those above it.
+mod reading;
+
+mod page;
+
+mod kernel;
+
+mod host;
+
+pub(crate) mod dram;
+
+mod events;
+
+mod groups;
+
+pub(crate) mod shared;
+mod thread;
+
+pub(crate) use events::{CYCLES, Events, LOCAL_FILLS, REMOTE_FILLS};
+pub use host::describe_this_host;
+#[expect(unused_imports, reason = "for regions")]
+pub(crate) use page::FastCounters;
 #[cfg(test)]
 pub(crate) use reading::Raw;
 pub(crate) use reading::{Count, EventReading};

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::figure::Source;
 
+const NEVER_RAN: &str = "it never got a counter; ask for fewer events, measure for longer, or \
+                         free one with `sysctl kernel.nmi_watchdog=0`";
+
 /// A counter at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Raw {
@@ -63,7 +66,7 @@ impl EventReading {
         let running = end.running_ns.saturating_sub(start.running_ns);
         let (value, source, share) = match running {
             _ if running >= enabled => (value, source, None),
-            0 => return Err("it never got a counter; ask for fewer events"),
+            0 => return Err(NEVER_RAN),
             _ => {
                 let share = running as f64 / enabled as f64;
                 (

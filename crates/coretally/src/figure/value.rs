@@ -78,6 +78,18 @@ impl Figure {
         self
     }
 
+    /// Adds to what qualifies it.
+    pub(crate) fn noted(mut self, note: &str) -> Self {
+        let notes: Vec<_> = self.note.as_deref().into_iter().chain([note]).collect();
+        self.note = self.value.map(|_| notes.join(", "));
+        self
+    }
+
+    pub(crate) fn times(mut self, factor: f64) -> Self {
+        self.value = self.value.map(|value| value * factor);
+        self
+    }
+
     /// The number, unless it can't be had.
     pub fn value(&self) -> Option<f64> {
         self.value

@@ -16,6 +16,10 @@ pub(super) enum Formula {
     PerSecond(Column),
     PerOp(Column),
     ChipAveraged(Column),
+    Ratio(Column, Column),
+    /// Of the shared event at this position.
+    SharedPerOp(usize),
+    SharedPerSecond(usize),
     Dram,
     GcReuse,
     BytesPerKey,
@@ -40,6 +44,7 @@ impl Phase {
     /// | `cycles_per_op`, `ticks_per_op`, `ns_per_op`, `page-faults_per_op`, `Lookups.probes_per_op`, `Lookups.by_depth[3]_per_op` | the sum over all ops |
     /// | any of those with `_chip_averaged` added | the sum of the chips' means over all ops |
     /// | any of those with `_per_second` in place of `_per_op` | the sum over the span |
+    /// | `instructions_per_cycle`, `cache_miss_rate`, `branch_miss_rate` and the like | one event's sum over another's, where both were asked for |
     /// | `dram_gib_per_second` | bytes over 2^30, over the whole phase's span |
     /// | `gc_reuse`, `bytes_per_key` | see [`Heap`] |
     pub fn figure(&self, name: &str) -> Figure {
@@ -62,6 +67,7 @@ impl Phase {
             .map(|(name, column)| (format!("{name}_per_op"), Formula::PerOp(column)));
         let mut formulas = vec![("ops_per_second".into(), Formula::PerSecond(Column::Ops))];
         formulas.extend(per_op);
+        formulas.extend(self.event_formulas());
         formulas.extend([
             ("dram_gib_per_second".into(), Formula::Dram),
             ("gc_reuse".into(), Formula::GcReuse),
@@ -82,6 +88,7 @@ impl Phase {
         named(self.formulas(), name)
             .or_else(|| column("_per_op").map(Formula::PerOp))
             .or_else(|| column("_per_second").map(Formula::PerSecond))
+            .or_else(|| self.shared_rate(name))
     }
 
     fn columns(&self, max_elements: usize) -> Vec<(String, Column)> {
@@ -126,11 +133,16 @@ impl Phase {
                 .and_then(|total| Ok(total.figure(self.per_op(total.sum() as f64)?))),
             Formula::ChipAveraged(column) => (self.reduce_by_chip(column))
                 .and_then(|total| Ok(total.figure(self.per_op(total.sum())?))),
+            Formula::Ratio(above, below) => self.ratio(above, below),
+            Formula::SharedPerOp(at) => (self.reduce_shared(at))
+                .and_then(|total| Ok(total.figure(self.per_op(total.sum() as f64)?))),
+            Formula::SharedPerSecond(at) => (self.reduce_shared(at))
+                .map(|total| total.figure(total.sum() as f64 * 1e9 / self.whole_span_ns as f64)),
             Formula::Dram => self.dram_figure(),
             Formula::GcReuse => self.gc_reuse(),
             Formula::BytesPerKey => self.bytes_per_key(),
         };
-        figure.unwrap_or_else(Figure::unavailable)
+        self.in_unit(formula, figure.unwrap_or_else(Figure::unavailable))
     }
 
     fn per_op(&self, total: f64) -> Result<f64> {

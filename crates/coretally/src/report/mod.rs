@@ -5,6 +5,7 @@ pub(crate) mod call_tree;
 mod column;
 mod csv;
 pub(crate) mod dram;
+mod event_figures;
 mod figures;
 mod json;
 pub(crate) mod outline;
@@ -13,6 +14,7 @@ mod phase;
 pub(crate) mod placement;
 pub(crate) mod readings;
 mod run;
+mod shared;
 mod summary;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::Summary;
 use super::column::Column;
 use super::readings::{PhaseReadings, WorkerReadings};
+use super::shared::Scope;
 use crate::block::Field;
+use crate::counters::dram::DramMethod;
 use crate::figure::{Error, Result};
 use crate::machine::ChipId;
 use crate::machine::ids::id_list;
@@ -35,15 +37,21 @@ pub struct Phase {
     selected: Vec<usize>,
     /// The span of all workers, selected or not.
     pub(super) whole_span_ns: u64,
+    pub(super) scope: Scope,
+    pub(super) dram_method: Option<DramMethod>,
 }
 
 impl Phase {
     pub(crate) fn new(readings: PhaseReadings) -> Self {
-        Self {
+        let mut phase = Self {
             selected: (0..readings.workers.len()).collect(),
             whole_span_ns: span_ns(readings.workers.iter()),
             readings: Arc::new(readings),
-        }
+            scope: Scope::Machine,
+            dram_method: None,
+        };
+        phase.dram_method = phase.best_dram_method();
+        phase
     }
 
     /// The name that it was measured under.
@@ -94,7 +102,8 @@ impl Phase {
     /// Only the workers on this chip.
     pub fn chip(&self, chip: impl Into<ChipId>) -> Self {
         let chip = Some(chip.into());
-        self.only(|worker| worker.place.map(|place| place.chip) == chip)
+        let part = self.only(|worker| worker.place.map(|place| place.chip) == chip);
+        self.as_chip(chip, part)
     }
 
     /// Only the workers that [took this role](crate::Worker::set_role).
@@ -146,7 +155,8 @@ impl Phase {
     }
 
     pub(super) fn by_chip(&self) -> BTreeMap<ChipId, Self> {
-        self.grouped(|worker| Some(worker.place?.chip))
+        let chips = self.grouped(|worker| Some(worker.place?.chip)).into_iter();
+        (chips.map(|(chip, part)| (chip, self.as_chip(Some(chip), part)))).collect()
     }
 
     pub(super) fn by_role(&self) -> BTreeMap<&str, Self> {
@@ -184,10 +194,12 @@ impl Phase {
             readings: Arc::clone(&self.readings),
             selected,
             whole_span_ns: self.whole_span_ns,
+            scope: Scope::Workers,
+            dram_method: self.dram_method,
         }
     }
 
-    fn no_workers(&self) -> Error {
+    pub(super) fn no_workers(&self) -> Error {
         Error::unavailable(format!(
             "no worker of {:?} is left; check the chip, role or `min_ops` that narrowed it",
             self.name()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::block::layout::Layout;
 use crate::counters::EventReading;
+use crate::counters::shared::PmuReadings;
 use crate::machine::{NodeId, Place};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub(crate) struct PhaseReadings {
     pub(crate) workers: Vec<WorkerReadings>,
     /// Each node's free bytes when the last worker had finished.
     pub(crate) free_after: BTreeMap<NodeId, u64>,
+    #[serde(default)]
+    pub(crate) pmu: PmuReadings,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,6 +38,12 @@ pub(crate) struct WorkerReadings {
     pub(crate) core_ghz: Option<f64>,
     /// In the order of [`PhaseReadings::events`].
     pub(crate) events: Vec<EventReading>,
+    /// Whether its hardware events were read with no system call.
+    #[serde(default)]
+    pub(crate) user_space_reads: bool,
+    /// Its northbridge's requests by their target, if it watched them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) requests: Vec<(NodeId, EventReading)>,
     /// Differences over the window, in the order of [`PhaseReadings::stats`]; empty for a type
     /// that this worker did not use.
     pub(crate) blocks: Vec<Vec<u64>>,

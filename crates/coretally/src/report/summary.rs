@@ -67,6 +67,12 @@ impl<T: Copy> Summary<T> {
         self.quality.source
     }
 
+    /// For a number that is derived from `other` too.
+    pub(super) fn weakened_by(mut self, other: &Self) -> Self {
+        self.quality = self.quality.weakest(other.quality);
+        self
+    }
+
     /// A number that was derived from this summary, and so has its source.
     pub(super) fn figure(&self, value: f64) -> Figure {
         let note = self.quality.user_only.then_some("user mode only");

@@ -63,6 +63,7 @@ pub(super) fn report(workers: Vec<WorkerReadings>) -> Report {
         stats: Catalogue::of([&types].into_iter()).types(),
         workers,
         free_after: [(NodeId(0), 5 << 30), (NodeId(1), 7 << 30)].into(),
+        ..PhaseReadings::default()
     };
     Report::new(context, vec![phase], Vec::new())
 }
@@ -339,7 +340,7 @@ fn the_json_has_the_fixed_keys() {
     let last = &phase["workers"][2];
     assert_eq!([&last["cpu"], &last["chip"], &last["node"]], [4, 1, 1]);
     let cell = serde_json::json!({
-        "chip": 0, "node": 1, "bytes": 11_u64 << 30, "gib_per_second": 11.0, "source": "declared"
+        "chip": 0, "node": 1, "bytes": 11_u64 << 30, "gib_per_second": 11.0, "source": "declared", "method": "declared"
     });
     assert_eq!(phase["dram"][1], cell);
 }

@@ -8,7 +8,7 @@ use super::figures::Formula;
 use super::page::{Page, Table};
 use super::readings::WorkerReadings;
 use super::{Context, Phase, Report};
-use crate::figure::units::{count, counted, number, percent, size, time};
+use crate::figure::units::{count, counted, percent, size, time};
 use crate::machine::NodeId;
 use crate::machine::ids::id_list;
 
@@ -165,6 +165,7 @@ impl Phase {
             add(format!("role {role}"), &part);
         }
         for (chip, part) in self.grouped(|worker| Some(worker.place.map(|place| place.chip))) {
+            let part = self.as_chip(chip, part);
             add(
                 chip.map_or("not pinned".into(), |chip| format!("chip {chip}")),
                 &part,
@@ -177,27 +178,7 @@ impl Phase {
     }
 
     fn describe_dram(&self, page: &mut Page) {
-        let cells = self.dram();
-        if let Some(first) = cells.first() {
-            let nodes: BTreeSet<_> = cells.iter().map(|cell| cell.node).collect();
-            let mut header = vec![format!("DRAM GiB/s, {}", first.source)];
-            header.extend(nodes.iter().map(|&node| format!("to {}", node_name(node))));
-            header.push("sum".into());
-            let mut table = Table::new(header);
-            let chips = cells.chunk_by(|a, b| a.chip == b.chip);
-            let rows = chips.map(|row| (format!("from chip {}", row[0].chip), row));
-            for (name, row) in rows.chain([("sum".into(), &cells[..])]) {
-                let sum = |wanted: Option<&Option<NodeId>>| {
-                    let cells = row
-                        .iter()
-                        .filter(|cell| wanted.is_none_or(|&n| n == cell.node));
-                    number(cells.map(|cell| cell.gib_per_second).sum())
-                };
-                let sums = nodes.iter().map(Some).chain([None]).map(sum);
-                table.row([name].into_iter().chain(sums));
-            }
-            page.table(table);
-        }
+        self.describe_traffic(page);
         if let Some(pages) = self.pages_sentence() {
             page.text(pages);
         }
@@ -254,6 +235,7 @@ impl Phase {
 fn title(figure: &str) -> String {
     match figure {
         "dram_gib_per_second" => "DRAM GiB/s".into(),
+        "instructions_per_cycle" => "instructions/cycle".into(),
         "gc_reuse" => "GC reuse".into(),
         "bytes_per_key" => "bytes/key".into(),
         _ => (figure
@@ -278,6 +260,6 @@ pub(super) fn worker_name(worker: &WorkerReadings) -> String {
     Vec::from_iter(details.into_iter().flatten()).join(", ")
 }
 
-fn node_name(node: Option<NodeId>) -> String {
+pub(super) fn node_name(node: Option<NodeId>) -> String {
     node.map_or("unknown nodes".into(), |node| format!("node {node}"))
 }

@@ -80,6 +80,10 @@ impl Runtime {
     /// The events to count, by perf's names, in place of `instructions`, `cache-misses` and
     /// `page-faults`. Cycles are always counted. An event that this machine lacks is `n/a`, and a
     /// name that no machine has makes the run fail.
+    ///
+    /// A name is generic (`branch-misses`, `LLC-loads`), raw (`r01c2`), a PMU's own
+    /// (`cpu/event=0xd1,umask=0x20/`, `power/energy-pkg/`), or a set: `cache`, `branch`, `tlb` or
+    /// `numa`. `:u` counts only user mode, and `:k` only the kernel.
     pub fn events(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names = names.into_iter().map(|name| name.as_ref().to_owned());
         self.settings.events = Some(names.collect());

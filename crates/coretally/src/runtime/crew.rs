@@ -13,6 +13,7 @@ use super::lock;
 use super::plan::Plan;
 use super::room::Room;
 use super::settings::Length;
+use super::shared::SharedMeter;
 use crate::counters::clock::now_ns;
 use crate::figure::Error;
 
@@ -25,6 +26,7 @@ const NOTICE_NS: u64 = 100_000;
 pub(super) struct Crew {
     pub(super) plan: Plan,
     pub(super) room: Room,
+    pub(super) shared: Mutex<SharedMeter>,
     pub(super) labels: Mutex<BTreeMap<String, String>>,
     pub(super) warnings: Mutex<BTreeSet<String>>,
     pub(super) started_ns: u64,
@@ -61,6 +63,7 @@ impl Crew {
         let workers = plan.seats.len();
         Self {
             room: Room::new(&plan.machine),
+            shared: Mutex::new(SharedMeter::new(&plan.events)),
             labels: Mutex::default(),
             warnings: Mutex::new(plan.warnings().into_iter().collect()),
             started_ns: now_ns(),
@@ -84,6 +87,7 @@ impl Crew {
     /// Meets, and agrees on the time at which `window` opens.
     pub(super) fn agree_on_start(&self, window: Window) -> u64 {
         self.meet_with(Step::Start, || {
+            lock(&self.shared).start(self.plan.seats.len());
             if let Length::Duration(duration) = self.plan.length {
                 let end = (now_ns() + NOTICE_NS).saturating_add(nanoseconds(duration));
                 lock(&self.timer).closes_at_ns = Some((window, end));

@@ -138,6 +138,7 @@ fn phase(crew: &Crew, catalogue: &Catalogue, mut workers: Vec<Measured>) -> Opti
         name: workers.first()?.name.clone(),
         events: crew.plan.events.names(),
         stats: catalogue.types(),
+        pmu: lock(&crew.shared).take(),
         free_after: free_after.unwrap_or_default(),
         workers: workers.into_iter().map(readings).collect(),
     })

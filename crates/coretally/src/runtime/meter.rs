@@ -8,7 +8,7 @@ use crate::block::{Heap, Stats};
 use crate::counters::clock::{core_ghz, now_ns, spin_until, thread_cpu_ns};
 use crate::counters::instructions::ticks;
 use crate::counters::{Events, ThreadCounters};
-use crate::machine::NodeId;
+use crate::machine::{CpuId, NodeId};
 use crate::report::readings::{Blocks, Live, WorkerReadings};
 
 /// One worker's part of one phase.
@@ -41,9 +41,9 @@ struct Moment {
 }
 
 impl Meter {
-    pub(super) fn new(events: &Events) -> Self {
+    pub(super) fn new(events: &Events, cpu: CpuId) -> Self {
         Self {
-            events: ThreadCounters::open(events),
+            events: ThreadCounters::open(events, cpu),
             reading_ns: 0,
             ghz_before: None,
             blocks_before: Blocks::new(),
@@ -100,6 +100,8 @@ impl Meter {
             core_ghz: (self.ghz_before.zip(core_ghz()))
                 .map(|(before, after)| before.midpoint(after)),
             events: self.events.readings(),
+            user_space_reads: self.events.reads_in_user_space(),
+            requests: self.events.requests(),
             live: Live::of(heap),
             ..WorkerReadings::default()
         };

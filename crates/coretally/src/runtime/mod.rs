@@ -15,6 +15,7 @@ mod room;
 mod round;
 pub(crate) mod save;
 mod settings;
+mod shared;
 mod worker;
 
 pub use buffer::Buffer;

@@ -65,10 +65,11 @@ impl Plan {
         let memory = settings.memory.unwrap_or_default();
         let cpus = machine.seat(&pin, settings.threads)?;
         let homes = machine.homes(memory, &cpus)?;
+        let events = Events::resolve(settings.events.as_deref(), &cpus)?;
         let seats = cpus.into_iter().zip(homes);
         Ok(Self {
             seats: seats.map(|(cpu, homes)| Seat { cpu, homes }).collect(),
-            events: Events::resolve(settings.events.as_deref())?,
+            events,
             warmup: settings.warmup.unwrap_or_default(),
             audit: Audit::default(),
             asked: settings.clone(),

@@ -190,7 +190,7 @@ impl Worker {
             place,
             role: RefCell::default(),
             ledger: RefCell::default(),
-            meter: RefCell::new(Meter::new(&crew.plan.events)),
+            meter: RefCell::new(Meter::new(&crew.plan.events, crew.plan.seats[index].cpu.id)),
             measured: RefCell::default(),
             phase: RefCell::default(),
             window: Cell::default(),
@@ -276,6 +276,7 @@ impl Worker {
         self.window.take();
         self.crew.release_if_failed();
         self.bookkeeping(|heap| {
+            lock(&self.crew.shared).stop();
             let (readings, blocks) = self.meter.borrow().readings(heap, self.crew.started_ns);
             if self
                 .place

@@ -1,0 +1,126 @@
+//! One event, encoded for this machine.
+
+use super::generic;
+use crate::counters::dram::Flow;
+use crate::counters::host::{Host, Pmu, Unit};
+use crate::counters::kernel::{Encoding, Mode};
+use crate::counters::usage::Usage;
+use crate::figure::Source;
+use crate::machine::CpuId;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub(crate) name: String,
+    /// `None` counts all that this process may.
+    pub(crate) mode: Option<Mode>,
+    pub(crate) unit: Option<Unit>,
+    /// One for each PMU that has it, or why this machine has none.
+    pub(crate) forms: Result<Vec<Form>, String>,
+}
+
+/// An event on one PMU.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Form {
+    pub(crate) encoding: Encoding,
+    pub(crate) reach: Reach,
+    /// For DRAM traffic: which, and the bytes of one count.
+    pub(crate) traffic: Option<(Flow, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reach {
+    /// It follows a thread, and takes one of the counters of these CPUs, or of any.
+    Core(Option<Vec<CpuId>>),
+    /// It follows a thread, and takes no counter.
+    Thread,
+    /// Cores share it. Each of these CPUs reads one instance.
+    Shared(Vec<CpuId>),
+}
+
+impl Event {
+    pub(crate) fn new(name: impl Into<String>, forms: Result<Vec<Form>, String>) -> Self {
+        Self {
+            name: name.into(),
+            mode: None,
+            unit: None,
+            forms,
+        }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        let mut forms = self.forms.iter().flatten();
+        forms.any(|form| matches!(form.reach, Reach::Shared(_)))
+    }
+
+    /// The form for a thread that is pinned to `cpu`.
+    pub(crate) fn on(&self, cpu: CpuId) -> Result<&Form, String> {
+        let serves = |form: &&Form| match &form.reach {
+            Reach::Core(Some(cpus)) => cpus.contains(&cpu),
+            _ => true,
+        };
+        let form = self.forms.as_ref()?.iter().find(serves);
+        form.ok_or_else(|| "its PMU serves another kind of core; pin the workers there".into())
+    }
+}
+
+impl Form {
+    pub(super) fn on_pmu(host: &Host, pmu: &Pmu, mut encoding: Encoding) -> Self {
+        let reach = match &pmu.owners {
+            _ if pmu.is_core() => Reach::Core(pmu.cpus.clone()),
+            Some(owners) => Reach::Shared(owners.clone()),
+            None => Reach::Thread,
+        };
+        if pmu.is_core() {
+            encoding.config[1] |= host.user_read_bit(pmu);
+        }
+        Self {
+            encoding,
+            reach,
+            traffic: None,
+        }
+    }
+
+    /// A generic, cache or raw event on one core PMU. Where there are several, it must name the
+    /// PMU, or it would go to the first and count nothing on the other cores.
+    pub(super) fn on_core(host: &Host, pmu: &Pmu, mut encoding: Encoding) -> Self {
+        if encoding.kind == Encoding::RAW {
+            encoding.kind = pmu.kind;
+        } else if host.core_pmus().count() > 1 {
+            encoding.config[0] |= u64::from(pmu.kind) << 32;
+        }
+        Self::on_pmu(host, pmu, encoding)
+    }
+
+    /// A generic, cache or raw event, wherever it may run.
+    pub(super) fn anywhere(host: &Host, encoding: Encoding) -> Vec<Self> {
+        let reach = match encoding.kind {
+            Encoding::SOFTWARE => Reach::Thread,
+            // The kernel has the last word, since sysfs may be hidden.
+            _ if host.core_pmus().next().is_none() => Reach::Core(None),
+            _ => {
+                let pmus = host.core_pmus();
+                return pmus.map(|pmu| Self::on_core(host, pmu, encoding)).collect();
+            }
+        };
+        vec![Self {
+            encoding,
+            reach,
+            traffic: None,
+        }]
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        match self.encoding.kind {
+            Encoding::SOFTWARE | Encoding::TRACEPOINT => Source::Software,
+            _ => Source::Hardware,
+        }
+    }
+
+    pub(crate) fn stand_in(&self) -> Option<Usage> {
+        generic::stand_in(self.encoding)
+    }
+
+    pub(crate) fn happens_in_kernel(&self) -> bool {
+        generic::happens_in_kernel(self.encoding)
+    }
+}

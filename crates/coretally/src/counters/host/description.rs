@@ -1,0 +1,34 @@
+//! A copy of the files that say what a machine can count. A test can play the machine from it.
+
+use std::collections::BTreeMap;
+
+use super::{CPUS, NODES, PARANOID, PMUS};
+use crate::counters::kernel::{Kernel, Linux};
+
+/// The files' texts by their paths. None of them names the host or a user.
+pub fn describe_this_host() -> BTreeMap<String, String> {
+    describe(&Linux)
+}
+
+fn describe(kernel: &dyn Kernel) -> BTreeMap<String, String> {
+    let inside = |folder: &str| -> Vec<_> {
+        let names = kernel.folder(folder).into_iter();
+        names.map(|name| format!("{folder}/{name}")).collect()
+    };
+    let mut paths = vec![
+        PARANOID.into(),
+        "/proc/sys/kernel/nmi_watchdog".into(),
+        "/proc/sys/kernel/perf_user_access".into(),
+        format!("{CPUS}/modalias"),
+    ];
+    for pmu in inside(PMUS) {
+        paths.extend(["type", "cpus", "cpumask"].map(|file| format!("{pmu}/{file}")));
+        paths.extend(inside(&format!("{pmu}/format")));
+        paths.extend(inside(&format!("{pmu}/events")));
+    }
+    let chips = inside(CPUS).into_iter();
+    paths.extend(chips.map(|cpu| cpu + "/topology/physical_package_id"));
+    paths.extend(inside(NODES).into_iter().map(|node| node + "/cpulist"));
+    let read = |path: String| kernel.file(&path).map(|text| (path, text));
+    paths.into_iter().filter_map(read).collect()
+}

@@ -1,0 +1,96 @@
+//! The running kernel.
+
+use std::ffi::{c_int, c_ulong};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd};
+use std::ptr;
+
+use perf_event::Builder;
+
+use super::{Counter, Kernel, Mode, Request};
+use crate::counters::page::Page;
+use crate::counters::reading::Raw;
+
+pub(crate) struct Linux;
+
+struct Descriptor(File);
+
+impl Kernel for Linux {
+    fn file(&self, path: &str) -> Option<String> {
+        Some(fs::read_to_string(path).ok()?.trim().into())
+    }
+
+    fn folder(&self, path: &str) -> Vec<String> {
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.flat_map(|e| e.file_name().into_string()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    fn open(&self, group: &[Request]) -> io::Result<Vec<Box<dyn Counter>>> {
+        let mut files = Vec::new();
+        for request in group {
+            files.push(open(request, files.first())?);
+        }
+        let counter = |file| Box::new(Descriptor(file)) as _;
+        Ok(files.into_iter().map(counter).collect())
+    }
+}
+
+fn open(request: &Request, leader: Option<&File>) -> io::Result<File> {
+    let mut builder = match request.cpu {
+        Some(cpu) => Builder::new().any_pid().one_cpu(cpu.0),
+        None => Builder::new(),
+    };
+    // A memory controller refuses an event that excludes anything.
+    (builder.enabled(true))
+        .exclude_user(request.mode == Mode::Kernel)
+        .exclude_kernel(request.mode == Mode::User)
+        .exclude_hv(request.mode != Mode::All);
+    let attrs = builder.attrs_mut();
+    attrs.type_ = request.encoding.kind;
+    [attrs.config, attrs.config1, attrs.config2] = request.encoding.config;
+
+    let descriptor = match leader {
+        None => builder.build()?.into_raw_fd(),
+        // perf-event's own groups are led by a software event. Before Linux 6.2, moving such a
+        // group to a PMU waits for an RCU grace period, which takes many milliseconds.
+        // SAFETY: the attributes are valid and state their own size.
+        Some(leader) => unsafe {
+            libc::syscall(
+                libc::SYS_perf_event_open,
+                ptr::from_mut(attrs),
+                request.cpu.map_or(0, |_| -1) as libc::pid_t,
+                request.cpu.map_or(-1, |cpu| cpu.0 as c_int),
+                leader.as_raw_fd(),
+                0 as c_ulong,
+            ) as c_int
+        },
+    };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor was just opened, and nothing else owns it.
+    unsafe {
+        libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+        Ok(File::from_raw_fd(descriptor))
+    }
+}
+
+impl Counter for Descriptor {
+    fn read(&mut self) -> io::Result<Raw> {
+        let mut words = [[0; 8]; 3];
+        self.0.read_exact(words.as_flattened_mut())?;
+        let [value, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
+        Ok(Raw {
+            value,
+            enabled_ns,
+            running_ns,
+        })
+    }
+
+    fn map(&self) -> Option<Page> {
+        Page::map(self.0.as_fd())
+    }
+}

@@ -1,0 +1,60 @@
+//! Traffic that the workers declared, shared out by where the pages lie.
+
+use std::collections::BTreeMap;
+
+use super::Traffic;
+use crate::counters::Count;
+use crate::counters::dram::Flow;
+use crate::figure::{Error, Result, Source};
+use crate::machine::NodeId;
+use crate::report::Phase;
+use crate::report::readings::BufferReading;
+
+impl Phase {
+    pub(super) fn declared(&self) -> Result<Vec<Traffic>> {
+        let mut traffic = Vec::new();
+        for worker in self.workers() {
+            let Some(place) = worker.place else { continue };
+            let parts = worker.buffers.iter().flat_map(split_by_home);
+            traffic.extend(
+                parts
+                    .filter(|&(_, bytes)| bytes > 0)
+                    .map(|(node, bytes)| Traffic {
+                        chip: place.chip,
+                        node,
+                        flow: Flow::Both,
+                        bytes: Count::new(bytes, Source::Declared),
+                    }),
+            );
+        }
+        match traffic.is_empty() {
+            true => Err(Error::unavailable(
+                "no bytes were declared; use Worker::buffer and Worker::add_bytes",
+            )),
+            false => Ok(traffic),
+        }
+    }
+
+    /// Each buffer once, however many workers used it.
+    pub(in crate::report) fn buffers(&self) -> impl Iterator<Item = &BufferReading> + Clone {
+        let all = self.workers().flat_map(|worker| &worker.buffers);
+        let distinct: BTreeMap<_, _> = all.map(|buffer| (buffer.id, buffer)).collect();
+        Vec::from_iter(distinct.into_values()).into_iter()
+    }
+}
+
+/// Shares the declared bytes out as the pages lie. The parts add up exactly.
+fn split_by_home(buffer: &BufferReading) -> impl Iterator<Item = (Option<NodeId>, u64)> {
+    let mut pages_left: u128 = buffer
+        .homes
+        .iter()
+        .map(|&(_, pages)| u128::from(pages))
+        .sum();
+    let mut bytes_left = buffer.moved;
+    buffer.homes.iter().map(move |&(node, pages)| {
+        let bytes = (u128::from(bytes_left) * u128::from(pages) / pages_left.max(1)) as u64;
+        pages_left -= u128::from(pages);
+        bytes_left -= bytes;
+        (node, bytes)
+    })
+}

@@ -1,0 +1,134 @@
+//! DRAM traffic from each chip to each node, by the best method that a phase's readings allow.
+
+mod counted;
+mod declared;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Phase, Summary};
+use crate::counters::Count;
+use crate::counters::dram::{DramMethod, Flow};
+use crate::figure::units::GIB;
+use crate::figure::{Error, Figure, Result, Source};
+use crate::machine::{ChipId, NodeId};
+
+/// Traffic from one chip to one node. Cells never overlap, and hold no totals.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DramCell {
+    /// The chip that asked. Memory controllers don't know who asked: theirs is the chip that
+    /// served, and has no node.
+    pub chip: ChipId,
+    /// The node that served, where that is known.
+    pub node: Option<NodeId>,
+    /// Read and written.
+    pub bytes: u64,
+    /// The part that was read, where the method tells it from the part that was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_bytes: Option<u64>,
+    /// Over the whole phase's span, so that cells add up.
+    pub gib_per_second: f64,
+    /// The same for all cells of a phase.
+    pub source: Source,
+    /// The same for all cells of a phase.
+    pub method: DramMethod,
+}
+
+/// What one counter or one buffer adds to a cell.
+struct Traffic {
+    chip: ChipId,
+    node: Option<NodeId>,
+    flow: Flow,
+    bytes: Count,
+}
+
+impl Phase {
+    /// The cells of the best method, by chip and node.
+    #[doc(hidden)]
+    pub fn dram(&self) -> Vec<DramCell> {
+        let cells = self.dram_method.map(|method| self.dram_by(method));
+        cells.and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// The cells of one method, best or not, or why it has none.
+    #[doc(hidden)]
+    pub fn dram_by(&self, method: DramMethod) -> Result<Vec<DramCell>> {
+        let traffic = self.traffic(method)?;
+        let source = self.total(&traffic)?.source();
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        for part in &traffic {
+            places.entry((part.chip, part.node)).or_default().push(part);
+        }
+        let cell = |((chip, node), parts): (_, Vec<&Traffic>)| {
+            let sum = |only: Option<Flow>| {
+                let parts = parts
+                    .iter()
+                    .filter(|p| only.is_none_or(|flow| flow == p.flow));
+                parts.map(|p| p.bytes.value).reduce(u64::saturating_add)
+            };
+            let bytes = sum(None).unwrap_or(0);
+            DramCell {
+                chip,
+                node,
+                bytes,
+                read_bytes: sum(Some(Flow::Read)),
+                gib_per_second: self.gib_per_second(bytes as f64),
+                source,
+                method,
+            }
+        };
+        Ok(places.into_iter().map(cell).collect())
+    }
+
+    /// One method's total, best or not.
+    #[doc(hidden)]
+    pub fn dram_figure_by(&self, method: DramMethod) -> Figure {
+        let total = self.traffic(method).and_then(|parts| self.total(&parts));
+        total.map_or_else(Figure::unavailable, |total| {
+            let figure = total.figure(self.gib_per_second(total.sum() as f64));
+            match method {
+                DramMethod::Declared => figure,
+                _ => figure.noted(&method.to_string()),
+            }
+        })
+    }
+
+    /// It is chosen once for the whole phase, so that no sum or table mixes methods.
+    pub(super) fn best_dram_method(&self) -> Option<DramMethod> {
+        (DramMethod::ALL.into_iter()).find(|&method| self.traffic(method).is_ok())
+    }
+
+    pub(super) fn dram_figure(&self) -> Result<Figure> {
+        if let Some(method) = self.dram_method {
+            return Ok(self.dram_figure_by(method));
+        }
+        let counted = self.readings.pmu.controllers.as_ref();
+        let reasons = [DramMethod::Declared]
+            .into_iter()
+            .chain(counted.map(|_| DramMethod::Controllers))
+            .filter_map(|method| Some(self.traffic(method).err()?.to_string()));
+        Err(Error::unavailable(
+            Vec::from_iter(reasons).join(". As for counting them: "),
+        ))
+    }
+
+    fn traffic(&self, method: DramMethod) -> Result<Vec<Traffic>> {
+        match method {
+            DramMethod::Controllers => self.served(),
+            DramMethod::Northbridge => self.requested(),
+            DramMethod::Declared => self.declared(),
+            DramMethod::Fills => self.filled(),
+        }
+    }
+
+    fn total(&self, traffic: &[Traffic]) -> Result<Summary> {
+        let counts: Vec<_> = traffic.iter().map(|part| part.bytes).collect();
+        Summary::of_counts(&counts).ok_or_else(|| self.no_workers())
+    }
+
+    fn gib_per_second(&self, bytes: f64) -> f64 {
+        bytes / GIB / (self.whole_span_ns.max(1) as f64 / 1e9)
+    }
+}
