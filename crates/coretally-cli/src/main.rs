@@ -9,6 +9,8 @@ mod output;
 
 mod documents;
 
+mod explain;
+
 mod workloads;
 
 mod commands;

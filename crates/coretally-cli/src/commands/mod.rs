@@ -1,10 +1,14 @@
 //! One module for each command.
 
 mod bench;
+mod blocks;
+mod cache;
 mod diff;
 mod doctor;
+mod lines;
 mod matrix;
 mod report;
+mod routines;
 mod topology;
 
 use anyhow::Result;
@@ -25,6 +29,14 @@ pub(crate) enum Command {
     Report(report::Render),
     /// What changed between two saved results; can fail past a threshold
     Diff(diff::Diff),
+    /// Which cache misses: run a trace on a hierarchy of caches
+    Cache(cache::Cache),
+    /// Which cache lines are fought over, and by whom
+    Lines(lines::Lines),
+    /// Which function pays
+    Routines(routines::Routines),
+    /// Which basic blocks are hot
+    Blocks(blocks::Blocks),
 }
 
 impl Command {
@@ -36,6 +48,10 @@ impl Command {
             Self::Matrix(command) => command.run(output),
             Self::Report(command) => command.run(output),
             Self::Diff(command) => command.run(output),
+            Self::Cache(command) => command.run(output),
+            Self::Lines(command) => command.run(output),
+            Self::Routines(command) => command.run(output),
+            Self::Blocks(command) => command.run(output),
         }
     }
 }

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use coretally::Report;
 
+use crate::explain::show::{
+    blocks::BlocksView, cache::CacheView, lines::LinesView, routines::RoutinesView,
+};
 use crate::input::saved::{Kind, Saved};
 use crate::output::{Document, Output};
 
@@ -16,7 +19,13 @@ pub(crate) struct Render {
 
 type Renderer = fn(&Saved, &Output) -> Result<()>;
 
-const KINDS: &[(&str, Renderer)] = &[kind::<Report>()];
+const KINDS: &[(&str, Renderer)] = &[
+    kind::<Report>(),
+    kind::<CacheView>(),
+    kind::<LinesView>(),
+    kind::<RoutinesView>(),
+    kind::<BlocksView>(),
+];
 
 const fn kind<T: Kind + Document>() -> (&'static str, Renderer) {
     (T::KIND, |saved, output| output.emit(&saved.parse::<T>()?))

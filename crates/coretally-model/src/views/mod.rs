@@ -7,10 +7,12 @@ mod address;
 pub mod blocks;
 mod code;
 pub mod lines;
+mod name;
 pub mod routines;
 
 pub use address::Address;
 pub use code::{Decoder, Effects};
+pub use name::Name;
 
 use rustc_hash::FxHashMap;
 use std::hash::Hash;

@@ -9,10 +9,8 @@ pub use modules::read_module_list;
 
 use crate::{Error, Result};
 use binary::Binary;
-use coretally_model::views::Address;
+use coretally_model::views::{Address, Name};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -35,33 +33,6 @@ pub struct Mapping {
     pub path: PathBuf,
     /// Which build of it.
     pub build_id: Option<Vec<u8>>,
-}
-
-/// What is known of an address. It displays as `symbol`, `symbol+0x8` or the bare address.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Name {
-    /// The address itself.
-    pub address: Address,
-    /// The function or variable that holds it, demangled.
-    pub symbol: Option<String>,
-    /// How far into that symbol it is.
-    pub offset: Option<u64>,
-    /// The mapped file that it belongs to.
-    pub object: Option<String>,
-    /// The source file of the code there.
-    pub file: Option<String>,
-    /// The line in that file.
-    pub line: Option<u32>,
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.symbol, self.offset) {
-            (Some(symbol), Some(offset @ 1..)) => write!(f, "{symbol}+{offset:#x}"),
-            (Some(symbol), _) => f.write_str(symbol),
-            (None, _) => self.address.fmt(f),
-        }
-    }
 }
 
 /// Names addresses from the files that were mapped, and from those that the user gives.
@@ -122,9 +93,8 @@ impl Names {
         let neighbours = [below.iter().rfind(applies), above.iter().find(applies)];
         let holder = neighbours[0].filter(|mapping| mapping.range.contains(&address.0));
         let unnamed = Name {
-            address,
             object: holder.map(|mapping| file_name(&mapping.path)),
-            ..Name::default()
+            ..address.into()
         };
         if let Some(name) = self
             .fixed

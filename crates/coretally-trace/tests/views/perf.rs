@@ -203,7 +203,10 @@ fn assert_agrees(report: &LinesReport, perf: &str) {
                     .find(|line| line.address.to_string() == *address);
             }
             ([remote, local, hit, miss, _, offset, _, _, pc, rest @ ..], Some(line)) => {
-                let mut sites = line.sites.iter().filter(|site| site.pc.to_string() == *pc);
+                let mut sites = line
+                    .sites
+                    .iter()
+                    .filter(|site| site.code.to_string() == *pc);
                 let site = sites
                     .find(|site| format!("{:#x}", site.offset) == *offset)
                     .unwrap();

@@ -112,6 +112,7 @@ impl Blocks {
         let decoded = run.decoded == run.extent.instructions;
         Block {
             address: Address(run.extent.start),
+            code: Address(run.extent.start).into(),
             executions: tally.executions,
             atomic_executions: decoded.then_some(tally.atomic_executions),
             instructions: Some(run.extent.instructions),

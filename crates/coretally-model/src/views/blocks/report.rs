@@ -1,6 +1,6 @@
 //! The blocks view as plain data.
 
-use crate::views::{Address, ratio};
+use crate::views::{Address, Name, ratio};
 use serde::{Deserialize, Serialize};
 
 /// Every basic block that ran.
@@ -19,6 +19,8 @@ pub struct BlocksReport {
 pub struct Block {
     /// Its first instruction.
     pub address: Address,
+    /// The name of that address.
+    pub code: Name,
     /// How often it ran, atomic executions included.
     pub executions: u64,
     /// How many executions held an atomic operation.

@@ -205,7 +205,7 @@ impl Lines {
             sharing: reloads.map_or(Sharing::Unknown, Reloads::verdict),
             reloads,
             bytes: sites::spans(cells),
-            sites: sites::sites(cells, &counts),
+            sites: sites::sites(cells, key.0, &counts),
             accesses_without_site: counts.accesses() - in_sites,
         }
     }

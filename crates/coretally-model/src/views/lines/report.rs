@@ -1,7 +1,7 @@
 //! The lines view as plain data.
 
 use super::{Counts, Reloads, Sharing};
-use crate::views::{Address, ratio};
+use crate::views::{Address, Name, ratio};
 use crate::{CpuId, NodeId};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -90,8 +90,10 @@ pub struct Site {
     pub offset: u32,
     /// The widest access.
     pub size: Option<u32>,
+    /// What lies at that byte.
+    pub data: Name,
     /// The instruction.
-    pub pc: Address,
+    pub code: Name,
     /// Its accesses.
     #[serde(flatten)]
     pub counts: Counts,
@@ -164,6 +166,15 @@ pub enum LineOrder {
 }
 
 impl LineOrder {
+    /// The share of such transfers.
+    pub fn share(self, shares: &Shares) -> Option<f64> {
+        match self {
+            Self::Total => shares.transfers,
+            Self::Local => shares.local_transfers,
+            Self::Remote => shares.remote_transfers,
+        }
+    }
+
     fn transfers(self, counts: &Counts) -> u64 {
         match self {
             Self::Total => counts.transfers(),
@@ -197,6 +208,30 @@ impl LinesReport {
     pub fn complete_homes(&mut self, home: impl Fn(u64) -> Option<NodeId>) {
         for line in &mut self.lines {
             line.home = line.home.or_else(|| home(line.address.0));
+        }
+    }
+
+    /// Names the data and the code of each site, given its process and an address.
+    pub fn name(&mut self, mut name: impl FnMut(Option<u32>, Address) -> Name) {
+        for line in &mut self.lines {
+            for site in &mut line.sites {
+                site.data = name(line.process, site.data.address);
+                site.code = name(line.process, site.code.address);
+            }
+        }
+    }
+
+    /// Gives the CPUs other numbers, as when modelled cores stand for the CPUs of a machine.
+    pub fn renumber_cpus(&mut self, number: impl Fn(CpuId) -> CpuId) {
+        for line in &mut self.lines {
+            let spans = line.bytes.iter_mut();
+            let nodes = line.sites.iter_mut().flat_map(|site| &mut site.nodes);
+            let lists = spans.flat_map(|span| [&mut span.readers, &mut span.writers]);
+            for cpus in lists.chain(nodes.map(|node| &mut node.cpus)) {
+                cpus.iter_mut().for_each(|cpu| *cpu = number(*cpu));
+                cpus.sort_unstable();
+                cpus.dedup();
+            }
         }
     }
 

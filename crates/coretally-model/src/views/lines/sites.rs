@@ -49,7 +49,7 @@ pub(super) fn order((key, tally): &Cell) -> impl Ord + use<> {
     (key.line, key.offset, key.pc, tally.node)
 }
 
-pub(super) fn sites(cells: &[Cell], line: &Counts) -> Vec<Site> {
+pub(super) fn sites(cells: &[Cell], address: u64, line: &Counts) -> Vec<Site> {
     let site = |cells: &[Cell]| {
         let counts = count(cells);
         let node = |cells: &[Cell]| NodeShare {
@@ -61,7 +61,8 @@ pub(super) fn sites(cells: &[Cell], line: &Counts) -> Vec<Site> {
         Site {
             offset: cells[0].0.offset.into(),
             size: widest.filter(|&size| size > 0).map(u32::from),
-            pc: Address(cells[0].0.pc),
+            data: Address(address + u64::from(cells[0].0.offset)).into(),
+            code: Address(cells[0].0.pc).into(),
             counts,
             shares: Shares::new(&counts, line),
             latency: Latency {

@@ -9,11 +9,12 @@ mod words;
 
 pub use report::{MemoryCycles, RoutinesReport, Stack};
 
-use super::Decoder;
 use super::code::Code;
+use super::{Decoder, Name};
 use crate::{Access, AccessKind, CacheId, Event, InstructionKind, Observer, ServedBy, ThreadId};
 use functions::Functions;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
 use thread::Thread;
@@ -55,8 +56,11 @@ impl Routines {
 
     /// Every call stack with its exclusive costs.
     pub fn finish(self) -> RoutinesReport {
+        let stacks = self.tree.finish();
+        let functions: BTreeSet<_> = stacks.iter().filter_map(|stack| stack.function).collect();
         RoutinesReport {
-            stacks: self.tree.finish(),
+            stacks,
+            functions: functions.into_iter().map(Name::from).collect(),
         }
     }
 

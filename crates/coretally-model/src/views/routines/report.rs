@@ -1,6 +1,6 @@
 //! The routines view as plain data.
 
-use crate::views::Address;
+use crate::views::{Address, Name};
 use serde::{Deserialize, Serialize};
 
 /// Every call stack that ran. Costs are exclusive, so any sum over stacks counts nothing twice.
@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct RoutinesReport {
     /// The stacks of all threads, merged. A parent comes before its children.
     pub stacks: Vec<Stack>,
+    /// The name of each function of the stacks, by address.
+    pub functions: Vec<Name>,
 }
 
 /// A function, reached by one chain of calls.

@@ -1,0 +1,59 @@
+//! A view's data, with where it came from.
+
+use std::collections::BTreeMap;
+
+use coretally::Source;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const FLOPS: &str = "flops";
+/// A cost that counts the stacks whose flops are unknown. A sum that takes in one has no flops.
+pub(crate) const UNDECODED: &str = "undecoded";
+
+/// All that an input tells one view.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Explained<R> {
+    #[serde(flatten)]
+    pub(crate) origin: Origin,
+    #[serde(flatten)]
+    pub(crate) report: R,
+}
+
+/// What the figures of a view rest on. Its maps go by the figures' keys in JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// What was read.
+    pub(crate) input: String,
+    /// How it was recorded or modelled, in a sentence or two.
+    pub(crate) setting: String,
+    /// The source of every figure that is not in `sources`.
+    pub(crate) source: Source,
+    pub(crate) sources: BTreeMap<String, Source>,
+    /// Why a figure is null.
+    pub(crate) unavailable: BTreeMap<String, String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Origin {
+    pub(crate) fn new(input: impl ToString, setting: String, source: Source) -> Self {
+        Self {
+            input: input.to_string(),
+            setting,
+            source,
+            sources: BTreeMap::new(),
+            unavailable: BTreeMap::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn source_of(&self, key: &str) -> Source {
+        self.sources.get(key).copied().unwrap_or(self.source)
+    }
+
+    pub(crate) fn lacks(&mut self, keys: &[&str], reason: &str) {
+        (self.unavailable).extend(keys.iter().map(|&key| (key.into(), reason.into())));
+    }
+
+    pub(crate) fn warn(&mut self, warnings: impl IntoIterator<Item = impl ToString>) {
+        (self.warnings).extend(warnings.into_iter().map(|warning| warning.to_string()));
+    }
+}

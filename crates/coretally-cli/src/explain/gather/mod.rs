@@ -1,0 +1,118 @@
+//! From an input to a view's data.
+
+pub(crate) mod call_tree;
+pub(crate) mod hierarchy;
+mod options;
+mod samples;
+mod trace;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use coretally::internal::CallTree;
+use coretally_model::cache::CacheReport;
+use coretally_model::views::blocks::BlocksReport;
+use coretally_model::views::lines::{LineOrder, LinesReport};
+use coretally_trace::{Mapping, Names, is_perf_data};
+
+use super::Explained;
+use crate::input::saved::Saved;
+use options::ModelOptions;
+use trace::Trace;
+
+/// What to explain.
+#[derive(clap::Args)]
+pub(crate) struct Input {
+    /// A drmemtrace file or folder or, for `lines`, a perf.data file
+    #[arg(value_name = "INPUT")]
+    path: PathBuf,
+    /// An ELF file or an `nm` listing that names addresses; may be repeated
+    #[arg(long, value_name = "FILE")]
+    symbols: Vec<PathBuf>,
+    #[command(flatten)]
+    model: ModelOptions,
+}
+
+enum Opened<'a> {
+    Trace(Box<Trace<'a>>),
+    Samples,
+    Saved(Saved),
+}
+
+impl Input {
+    /// Also writes the misses of the last-level caches to `miss_file`.
+    pub(crate) fn caches(&self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
+        match self.open()? {
+            Opened::Trace(trace) => trace.caches(miss_file),
+            other => Err(self.refusal(&other, "cache")),
+        }
+    }
+
+    /// Unless `all` is set, lines that are minor in this order may be left out, to save memory.
+    pub(crate) fn lines(&self, order: LineOrder, all: bool) -> Result<Explained<LinesReport>> {
+        match self.open()? {
+            Opened::Trace(trace) => trace.lines(order, all),
+            Opened::Samples => samples::lines(self, order, all),
+            other => Err(self.refusal(&other, "lines")),
+        }
+    }
+
+    pub(crate) fn routines(&self) -> Result<Explained<CallTree>> {
+        match self.open()? {
+            Opened::Trace(trace) => trace.routines().map(call_tree::of_routines),
+            other => Err(self.refusal(&other, "routines")),
+        }
+    }
+
+    pub(crate) fn blocks(&self) -> Result<Explained<BlocksReport>> {
+        match self.open()? {
+            Opened::Trace(trace) => trace.blocks(),
+            other => Err(self.refusal(&other, "blocks")),
+        }
+    }
+
+    fn open(&self) -> Result<Opened<'_>> {
+        // Only perf.data can come through a pipe.
+        let is_pipe = (self.path.metadata()).is_ok_and(|file| file.file_type().is_fifo());
+        Ok(if is_pipe || is_perf_data(&self.path) {
+            Opened::Samples
+        } else if is_json(&self.path) {
+            Opened::Saved(Saved::open(&self.path)?)
+        } else {
+            Opened::Trace(Trace::open(self)?.into())
+        })
+    }
+
+    fn refusal(&self, opened: &Opened, command: &str) -> Error {
+        let path = self.path.display();
+        match opened {
+            Opened::Saved(saved) => anyhow!(
+                "{path}: `{command}` explains a recording, and this is a saved {:?}; \
+                 `coretally report` shows it",
+                saved.kind()
+            ),
+            _ => anyhow!(
+                "{path}: `{command}` needs every access, from a drmemtrace file or folder; \
+                 perf.data and pipes give samples, which `coretally lines` explains"
+            ),
+        }
+    }
+
+    fn names(&self, mappings: Vec<Mapping>) -> Result<Names> {
+        let mut names = Names::new(mappings);
+        for file in &self.symbols {
+            names.add_symbols(file)?;
+        }
+        Ok(names)
+    }
+}
+
+/// Whether it starts with a brace, after any byte-order mark and space. No recording does.
+fn is_json(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    read.is_ok() && (encoding_rs::UTF_8.decode(&start).0.trim_start()).starts_with('{')
+}

@@ -1,0 +1,151 @@
+//! The views of a drmemtrace recording, which the model runs.
+
+use std::path::Path;
+
+use anyhow::Result;
+use coretally::Source;
+use coretally_model::cache::{CacheReport, Coherence, Simulation, Stage};
+use coretally_model::views::blocks::{Blocks, BlocksReport};
+use coretally_model::views::lines::{LineOrder, Lines, LinesReport};
+use coretally_model::views::routines::{Routines, RoutinesReport};
+use coretally_model::{CpuId, Observer};
+use coretally_trace::{DECODER, MissDump, Names, Recording, read_module_list};
+
+use super::Input;
+use super::options::Model;
+use crate::explain::{Explained, Origin};
+use crate::failure::wrong_usage;
+use crate::output::progress::Progress;
+
+const NO_ENCODINGS: &str = "the trace has no encodings for some code, or none that can be \
+                            decoded; record with DynamoRIO 10 or later";
+
+pub(super) struct Trace<'a> {
+    input: &'a Input,
+    recording: Recording,
+    model: Model,
+    warnings: Vec<coretally_trace::Error>,
+}
+
+impl<'a> Trace<'a> {
+    pub(super) fn open(input: &'a Input) -> Result<Self> {
+        let model = input.model.model()?;
+        Ok(Self {
+            input,
+            recording: Recording::open(&input.path)?,
+            warnings: model.config.warnings.clone(),
+            model,
+        })
+    }
+
+    pub(super) fn caches(self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
+        let config = &self.model.config;
+        let mut targets = config.miss_files.clone();
+        if let Some(path) = miss_file {
+            let last_levels = config.hierarchy.last_levels();
+            targets.extend(last_levels.map(|cache| (cache, path.into())));
+        }
+        let mut dump = MissDump::create(&targets)?;
+        let (simulation, mut origin) = match targets.is_empty() {
+            true => self.run(&mut ())?,
+            false => self.run(&mut dump)?,
+        };
+        dump.finish()?;
+        let report = simulation.report();
+        if report.coherence.is_none() {
+            origin.lacks(&["coherence"], "give --coherence, and two or more cores");
+        }
+        Ok(Explained { origin, report })
+    }
+
+    pub(super) fn lines(mut self, order: LineOrder, all: bool) -> Result<Explained<LinesReport>> {
+        let mut names = self.names()?;
+        let cpus = self.model.cpus.clone();
+        let hierarchy = &mut self.model.config.hierarchy;
+        if hierarchy.coherence == Coherence::Off {
+            hierarchy.coherence = Coherence::Full;
+        }
+        let mut lines = Lines::new(hierarchy.line_size);
+        let (simulation, mut origin) = self.run(&mut lines)?;
+        let mut report = lines.finish(order, all);
+        report.complete_homes(|address| simulation.hierarchy().home(address));
+        report.renumber_cpus(|core| CpuId(cpus[core.0 as usize].id.0 as u32));
+        report.name(|process, address| names.name(process, address));
+        origin.setting += " A trace's threads interleave only at its timestamps, so a real run \
+                           has far more transfers.";
+        origin.lacks(&["latency", "blocked"], "a trace has no timing");
+        origin.lacks(&["locked"], "a trace has an atomic as a load and a store");
+        origin.warn(names.warnings());
+        Ok(Explained { origin, report })
+    }
+
+    pub(super) fn routines(mut self) -> Result<Explained<RoutinesReport>> {
+        let mut names = self.names()?;
+        let line_size = self.model.config.hierarchy.line_size;
+        let mut routines = Routines::new(line_size, names.functions(), DECODER);
+        let (_, mut origin) = self.run(&mut routines)?;
+        let mut report = routines.finish();
+        for function in &mut report.functions {
+            *function = names.name(None, function.address);
+        }
+        let recorded = ["calls", "instructions", "flops"];
+        origin.sources = recorded.map(|key| (key.into(), Source::Software)).into();
+        if report.stacks.iter().any(|stack| stack.flops.is_none()) {
+            origin.lacks(&["flops"], NO_ENCODINGS);
+        }
+        origin.warn(names.warnings());
+        Ok(Explained { origin, report })
+    }
+
+    pub(super) fn blocks(mut self) -> Result<Explained<BlocksReport>> {
+        let mut names = self.names()?;
+        let mut blocks = Blocks::new(DECODER);
+        let setting = self.model.describe_window();
+        let (_, mut origin) = self.run(&mut blocks)?;
+        (origin.setting, origin.source) = (setting, Source::Software);
+        let mut report = blocks.finish();
+        for block in &mut report.blocks {
+            block.code = names.name(None, block.address);
+        }
+        if report.blocks.iter().any(|block| block.spills.is_none()) {
+            origin.lacks(&["atomic_executions", "spills"], NO_ENCODINGS);
+        }
+        if (report.blocks.iter()).any(|block| block.disassembly.is_none()) {
+            origin.lacks(&["replaced", "disassembly"], NO_ENCODINGS);
+        }
+        origin.warn(names.warnings());
+        Ok(Explained { origin, report })
+    }
+
+    /// A damaged list of modules costs only names.
+    fn names(&mut self) -> Result<Names> {
+        let modules = read_module_list(&self.input.path);
+        let modules = modules.map_err(|damage| self.warnings.push(damage));
+        self.input.names(modules.unwrap_or_default())
+    }
+
+    fn run(self, observer: &mut impl Observer) -> Result<(Simulation, Origin)> {
+        let path = self.input.path.display();
+        let mut origin = Origin::new(&path, self.model.describe(), Source::Modelled);
+        let config = self.model.config;
+        let mut simulation = Simulation::new(config.hierarchy, config.run)
+            .map_err(|error| wrong_usage(error.message))?;
+        let bar = Progress::bytes();
+        let damage = self.recording.read(
+            |events| simulation.run(events, observer),
+            |read| bar.reach(read.done, Some(read.total)),
+        )?;
+        origin.warn(self.warnings.iter().chain(&damage));
+        origin.warn(match simulation.stage() {
+            Stage::Skipping => Some(format!(
+                "{path} ends among the skipped records, so nothing is counted; skip fewer"
+            )),
+            Stage::WarmingUp => Some(format!(
+                "{path} ends during the warm-up, so only the warm-up's cache counts exist; \
+                 shorten it"
+            )),
+            Stage::Counting | Stage::Done => None,
+        });
+        Ok((simulation, origin))
+    }
+}

@@ -1,0 +1,140 @@
+//! The hot basic blocks.
+
+use coretally::internal::units::count;
+use coretally::internal::{Page, Table};
+use coretally_model::views::blocks::{Block, BlockOrder, BlocksReport};
+use serde::{Deserialize, Serialize};
+
+use super::{Cut, field, located, note_cut, or_absent, percent, start_page, word};
+use crate::explain::Explained;
+use crate::input::saved::Kind;
+use crate::output::Document;
+
+const USUAL_BLOCKS: usize = 10;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sort {
+    /// The share of all executed instructions
+    #[default]
+    Coverage,
+    /// Registers stored to the stack in one execution
+    Spills,
+    /// The mean length of an instruction
+    #[value(aliases = ["bytes", "bytes_per_instruction"])]
+    BytesPerInstruction,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BlocksView {
+    kind: String,
+    version: u64,
+    sort: Sort,
+    #[serde(flatten)]
+    data: Explained<BlocksReport>,
+    #[serde(skip)]
+    cut: Cut,
+}
+
+impl BlocksView {
+    pub(crate) fn new(mut data: Explained<BlocksReport>, sort: Sort, cut: Cut) -> Self {
+        data.report.rank(match sort {
+            Sort::Coverage => BlockOrder::Coverage,
+            Sort::Spills => BlockOrder::Spills,
+            Sort::BytesPerInstruction => BlockOrder::BytesPerInstruction,
+        });
+        cut.apply(&mut data.report.blocks);
+        Self {
+            kind: Self::KIND.into(),
+            version: Self::VERSION,
+            sort,
+            data,
+            cut,
+        }
+    }
+
+    fn csv(&self) -> Table {
+        let header = "address,name,file,line,coverage,executions,atomic_executions,instructions,\
+                      bytes,bytes_per_instruction,spills,replaced,disassembly,source";
+        let mut table = Table::new(header.split(','));
+        for block in &self.data.report.blocks {
+            let listing = block.disassembly.iter().flatten();
+            table.row([
+                block.address.to_string(),
+                block.code.to_string(),
+                field(block.code.file.as_ref()),
+                field(block.code.line),
+                block.coverage.to_string(),
+                block.executions.to_string(),
+                field(block.atomic_executions),
+                field(block.instructions),
+                field(block.bytes),
+                field(block.bytes_per_instruction()),
+                field(block.spills),
+                field(block.replaced),
+                Vec::from_iter(listing.map(|line| &*line.text)).join("; "),
+                self.data.origin.source.to_string(),
+            ]);
+        }
+        table
+    }
+}
+
+impl Document for BlocksView {
+    const TITLE: &'static str = "Basic blocks";
+    const CSV: Option<fn(&Self) -> Table> = Some(Self::csv);
+
+    fn page(&self) -> Page {
+        let report = &self.data.report;
+        let shown = self.cut.on_page(&report.blocks, USUAL_BLOCKS);
+        let mut page = start_page(&self.data.origin);
+        page.heading(format!("Blocks by {}", word(self.sort).replace('-', " ")));
+        let covered = percent(Some(shown.iter().map(|block| block.coverage).sum()));
+        page.text(match report.instructions {
+            Some(all) => format!("These cover {covered} of {} instructions.", count(all)),
+            None => format!("These cover {covered} of the cycles."),
+        });
+        note_cut(
+            &mut page,
+            shown.len(),
+            report.distinct_blocks as usize,
+            "block",
+        );
+        page.table(ranking(shown));
+        for block in shown {
+            let Some(listing) = &block.disassembly else {
+                continue;
+            };
+            page.heading(located(&block.code));
+            let mut table = Table::new(["address", "instruction"]).with_words([1]);
+            for line in listing {
+                table.row([line.address.to_string(), line.text.clone()]);
+            }
+            page.table(table);
+        }
+        page
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.data.origin.warnings
+    }
+}
+
+fn ranking(blocks: &[Block]) -> Table {
+    let header = "block,coverage,executions,atomic,instr.,bytes,each,spills,replaced";
+    let mut table = Table::new(header.split(','));
+    for block in blocks {
+        table.row([
+            block.code.to_string(),
+            percent(Some(block.coverage)),
+            count(block.executions),
+            or_absent(block.atomic_executions, count),
+            or_absent(block.instructions, count),
+            or_absent(block.bytes, count),
+            or_absent(block.bytes_per_instruction(), |each| format!("{each:.1}")),
+            or_absent(block.spills, count),
+            or_absent(block.replaced, count),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,93 @@
+//! The offsets of a line, and the code that touches them.
+
+use std::cmp::Reverse;
+
+use coretally::internal::units::count;
+use coretally::internal::{Page, Table, id_list};
+use coretally_model::views::lines::{Latency, Line, NodeShare, Site};
+
+use super::{Sort, without_empty_columns};
+use crate::explain::show::{ABSENT, located, note_cut, or_absent, percent};
+
+const USUAL_SITES: usize = 16;
+
+pub(super) const LEGEND: &str = "A site is one instruction at one offset. Under each line come its \
+    sites' shares of the line's local and remote transfers and of its store hits and misses; the \
+    mean cycles of local transfers / remote ones / other loads; and each node{its CPUs} with its \
+    share of the site's transfers. Each is n/a where there is no such access.";
+
+pub(super) fn add(page: &mut Page, line: &Line, sort: Sort, all: bool) {
+    let mut sites = Vec::from_iter(&line.sites);
+    if !all {
+        let weight = |site: &Site| {
+            (
+                site.counts.transfers(),
+                site.counts.stores,
+                site.counts.loads,
+            )
+        };
+        sites.sort_by_key(|site| Reverse(weight(site)));
+        sites.truncate(USUAL_SITES);
+        sites.sort_by_key(|site| (site.offset, site.code.address));
+    }
+    note_cut(page, sites.len(), line.sites.len(), "site");
+    if !sites.is_empty() {
+        page.table(names(&sites));
+        page.table(shares(&sites, sort));
+    }
+}
+
+fn names(sites: &[&Site]) -> Table {
+    let mut table = Table::new(["#", "offset", "size", "code", "data"]).with_words([3, 4]);
+    for (number, site) in (1u64..).zip(sites) {
+        let data = site.data.symbol.as_ref().map(|_| site.data.to_string());
+        table.row([
+            number.to_string(),
+            format!("{:#04x}", site.offset),
+            or_absent(site.size, count),
+            located(&site.code),
+            data.unwrap_or_default(),
+        ]);
+    }
+    without_empty_columns(table)
+}
+
+fn shares(sites: &[&Site], sort: Sort) -> Table {
+    let header = "#,loads,stores,local,remote,store hit,store miss,latency,nodes";
+    let mut table = Table::new(header.split(',')).with_words([8]);
+    for (number, site) in (1u64..).zip(sites) {
+        let nodes = site.nodes.iter().map(|node| node_share(node, sort));
+        table.row([
+            number.to_string(),
+            count(site.counts.loads),
+            count(site.counts.stores),
+            percent(site.shares.local_transfers),
+            percent(site.shares.remote_transfers),
+            percent(site.shares.store_hits),
+            percent(site.shares.store_misses),
+            latencies(site.latency),
+            Vec::from_iter(nodes).join(", "),
+        ]);
+    }
+    table
+}
+
+fn latencies(latency: Latency) -> String {
+    match [
+        latency.local_transfer,
+        latency.remote_transfer,
+        latency.other_loads,
+    ] {
+        [None, None, None] => ABSENT.into(),
+        means => (means.map(|mean| or_absent(mean, |cycles| format!("{cycles:.0}")))).join(" / "),
+    }
+}
+
+fn node_share(node: &NodeShare, sort: Sort) -> String {
+    format!(
+        "{}{{{}}} {}",
+        or_absent(node.node, |id| id.to_string()),
+        id_list(node.cpus.iter().map(|cpu| cpu.0 as usize)),
+        percent(sort.order().share(&node.shares))
+    )
+}

@@ -1,0 +1,214 @@
+//! What each function or region costs, by itself and with what it calls.
+
+mod costs;
+mod json;
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use coretally::Source;
+use coretally::internal::units::{count, counted};
+use coretally::internal::{CallTree, Cost, FlatRow, Page, Table};
+use coretally_model::views::Address;
+
+use super::{Cut, field, note_cut, or_absent, percent, start_page};
+use crate::explain::{Explained, Origin};
+use crate::failure::wrong_usage;
+use crate::output::Document;
+use costs::{CALLS, Costs};
+
+const USUAL_ROUTINES: usize = 20;
+
+pub(crate) struct RoutinesView {
+    origin: Origin,
+    tree: CallTree,
+    sort: Sort,
+    /// Ranked and cut.
+    rows: Vec<FlatRow>,
+    cut: Cut,
+}
+
+#[derive(Clone, Copy)]
+struct Sort {
+    cost: usize,
+    inclusive: bool,
+}
+
+impl Sort {
+    /// From a cost's name, which may follow `inclusive` or `exclusive`. The first is the default.
+    fn parse(text: &str, tree: &CallTree) -> Result<Self> {
+        let key = text.trim().to_lowercase().replace(['-', ' '], "_");
+        let inclusive = key.strip_prefix("inclusive");
+        let name = inclusive.or(key.strip_prefix("exclusive")).unwrap_or(&key);
+        let cost = match name.trim_start_matches('_') {
+            "" | "cost" => Some(0),
+            name => tree.cost(name),
+        };
+        let cost = cost.ok_or_else(|| {
+            wrong_usage(format!(
+                "cannot sort by {text:?}; this input has {}, and each may follow `inclusive-`",
+                Vec::from_iter(tree.costs.iter().map(|cost| &*cost.name)).join(", ")
+            ))
+        })?;
+        let inclusive = inclusive.is_some();
+        Ok(Self { cost, inclusive })
+    }
+
+    fn side(self) -> &'static str {
+        if self.inclusive {
+            "inclusive"
+        } else {
+            "exclusive"
+        }
+    }
+
+    fn costs(self, row: &FlatRow) -> &[u64] {
+        if self.inclusive {
+            &row.inclusive
+        } else {
+            &row.exclusive
+        }
+    }
+}
+
+impl RoutinesView {
+    pub(crate) fn new(data: Explained<CallTree>, sort: &str, cut: Cut) -> Result<Self> {
+        let (origin, mut tree) = (data.origin, data.report);
+        // As a cost, calls get an inclusive sum too.
+        tree.costs.push(Cost {
+            name: CALLS.into(),
+            source: Source::Software,
+        });
+        (tree.stacks.iter_mut()).for_each(|stack| stack.costs.push(stack.calls));
+        let sort = Sort::parse(sort, &tree)?;
+        let mut rows = tree.flat();
+        rows.sort_by_key(|row| {
+            let frame = &tree.frames[row.frame];
+            (
+                Reverse(sort.costs(row)[sort.cost]),
+                frame.address,
+                &frame.name,
+            )
+        });
+        cut.apply(&mut rows);
+        Ok(Self {
+            origin,
+            tree,
+            sort,
+            rows,
+            cut,
+        })
+    }
+
+    fn costs<'a>(&'a self, values: &'a [u64]) -> Costs<'a> {
+        Costs::new(&self.tree, &self.origin, values)
+    }
+
+    fn sorted_by(&self) -> &str {
+        &self.tree.costs[self.sort.cost].name
+    }
+
+    /// A table of the counts whose names pass, on the side that the rows are sorted by.
+    fn counts(&self, rows: &[FlatRow], keep: fn(&str) -> bool) -> Table {
+        let totals = self.tree.totals();
+        let cells = |values| self.costs(values).counts().filter(|(name, _)| keep(name));
+        let title = |name: &str| name.trim_end_matches("_cycles").replace('_', " ");
+        let titles = cells(&totals).map(|(name, _)| title(name));
+        let mut table = Table::new(["routine".into()].into_iter().chain(titles));
+        let mut add = |name: &str, values| {
+            let counts = cells(values).map(|(_, value)| or_absent(value, count));
+            table.row([name.into()].into_iter().chain(counts));
+        };
+        for row in rows {
+            add(&self.tree.frames[row.frame].name, self.sort.costs(row));
+        }
+        add("(all)", &totals);
+        table
+    }
+
+    fn add_counts(&self, page: &mut Page, rows: &[FlatRow]) {
+        let side = self.sort.side();
+        let mut counts = self.counts(rows, |name| {
+            !(name.ends_with("_cycles") || name.starts_with("words_") || name == CALLS)
+        });
+        let totals = self.tree.totals();
+        if self.costs(&totals).has_line_use() {
+            counts.header.push("line use".into());
+            let values = rows.iter().map(|row| self.sort.costs(row));
+            for (cells, values) in counts.rows.iter_mut().zip(values.chain([&*totals])) {
+                cells.push(percent(self.costs(values).line_use()));
+            }
+        }
+        page.heading(format!("Counts, {side}"));
+        if self.costs(&totals).has_line_use() {
+            page.text(
+                "Line use is the share of the fetched words that were used; n/a if none were.",
+            );
+        }
+        page.table(counts);
+        let cycles = self.counts(rows, |name| name.ends_with("_cycles"));
+        if cycles.header.len() > 1 {
+            page.heading(format!("Cycles by cause, {side}"));
+            page.text("The columns after `memory` divide it by what served the accesses.");
+            page.table(cycles);
+        }
+    }
+
+    fn csv(&self) -> Table {
+        let totals = self.tree.totals();
+        let mut header = ["name", "address", "location"].map(String::from).to_vec();
+        for side in ["", "inclusive_"] {
+            let costs = self.costs(&totals);
+            header.extend(costs.counts().map(|(name, _)| format!("{side}{name}")));
+            header.extend(costs.has_line_use().then(|| format!("{side}line_use")));
+        }
+        header.push("source".into());
+        let mut table = Table::new(header);
+        for row in &self.rows {
+            let frame = &self.tree.frames[row.frame];
+            let mut cells = vec![frame.name.clone(), field(frame.address.map(Address))];
+            cells.push(field(frame.location.as_ref()));
+            for costs in [self.costs(&row.exclusive), self.costs(&row.inclusive)] {
+                cells.extend(costs.counts().map(|(_, value)| field(value)));
+                cells.extend(costs.has_line_use().then(|| field(costs.line_use())));
+            }
+            cells.push(super::sources(&self.origin));
+            table.row(cells);
+        }
+        table
+    }
+}
+
+impl Document for RoutinesView {
+    const TITLE: &'static str = "Routines";
+    const CSV: Option<fn(&Self) -> Table> = Some(Self::csv);
+
+    fn page(&self) -> Page {
+        let (tree, cost) = (&self.tree, self.sort.cost);
+        let name = self.sorted_by().replace('_', " ");
+        let rows = self.cut.on_page(&self.rows, USUAL_ROUTINES);
+        let mut page = start_page(&self.origin);
+        if rows.is_empty() {
+            note_cut(&mut page, 0, tree.frames.len(), "routine");
+            return page;
+        }
+        page.heading(format!("Routines by {} {name}", self.sort.side()));
+        note_cut(&mut page, rows.len(), tree.frames.len(), "routine");
+        page.table(tree.flat_table("routine", rows, cost));
+        self.add_counts(&mut page, rows);
+        page.heading(format!("Call stacks by {name}"));
+        let (stacks, hidden) = tree.tree_table(cost, self.cut.all);
+        if hidden > 0 {
+            let hidden = counted(hidden, "stack");
+            page.text(format!(
+                "{hidden} under 0.1% left out; --all shows every one."
+            ));
+        }
+        page.table(stacks);
+        page
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.origin.warnings
+    }
+}

@@ -1,0 +1,7 @@
+//! `cache`, `lines`, `routines` and `blocks`.
+
+mod bad_input;
+mod machines;
+mod published;
+mod recordings;
+mod views;
