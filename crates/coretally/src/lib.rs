@@ -51,13 +51,13 @@ mod compare;
 #[doc(hidden)]
 pub mod internal;
 
-pub use block::{Counter, CountingAlloc, Field, Heap, Stats};
+pub use block::{Counter, CountingAlloc, Field, Heap, Stats, region};
 pub use compare::{Arm, Compare, Comparison, Named, Verdict, compare};
 pub use coretally_derive::Stats;
 pub use figure::{Error, ErrorKind, Figure, Source};
 pub use machine::{ChipId, CpuId, Memory, NodeId, Pin, PinList};
 pub use report::{Phase, Report, Summary};
-pub use runtime::{Buffer, Runtime, Worker};
+pub use runtime::{Buffer, Runtime, Worker, pin_thread, snapshot};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

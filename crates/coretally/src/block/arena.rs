@@ -3,8 +3,8 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::mem::{self, ManuallyDrop, MaybeUninit};
-use std::slice;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::{ptr, slice, str};
 
 use crossbeam_utils::CachePadded;
 
@@ -38,6 +38,20 @@ impl Arena {
         unsafe { slice::from_raw_parts(piece.cast(), len) }
     }
 
+    pub(super) fn links<T, const N: usize>(&mut self) -> &'static [Link<T>; N] {
+        // SAFETY: as in `keep`; fresh pages are zero, which is a link to nothing.
+        unsafe { &*self.take(size_of::<[Link<T>; N]>()).cast() }
+    }
+
+    pub(super) fn text(&mut self, text: &str) -> &'static str {
+        let piece = self.take(text.len());
+        // SAFETY: as in `keep`; the bytes are those of a `str`.
+        unsafe {
+            piece.copy_from_nonoverlapping(text.as_ptr(), text.len());
+            str::from_utf8_unchecked(slice::from_raw_parts(piece, text.len()))
+        }
+    }
+
     fn take(&mut self, bytes: usize) -> *mut u8 {
         let bytes = bytes.max(1).next_multiple_of(LINE);
         if self.unused.len() < bytes {
@@ -46,6 +60,29 @@ impl Arena {
         let (piece, rest) = mem::take(&mut self.unused).split_at_mut(bytes);
         self.unused = rest;
         piece.as_mut_ptr().cast()
+    }
+}
+
+/// A reference that one thread sets and others follow, without a lock.
+#[repr(transparent)]
+pub(super) struct Link<T>(AtomicPtr<T>);
+
+impl<T> Default for Link<T> {
+    fn default() -> Self {
+        Self(AtomicPtr::default())
+    }
+}
+
+impl<T: Sync + 'static> Link<T> {
+    #[inline(always)]
+    pub(super) fn get(&self) -> Option<&'static T> {
+        // SAFETY: it is null, or came from a `&'static T` in `set`.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }
+    }
+
+    pub(super) fn set(&self, target: &'static T) {
+        self.0
+            .store(ptr::from_ref(target).cast_mut(), Ordering::Release);
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) enum Selector {
     FirstOp,
     LastOp,
     Event(&'static str),
+    RegionCalls(&'static str),
+    RegionTicks(&'static str),
     /// A whole field, or one element of an array.
     Stat {
         layout: &'static Layout,
@@ -35,6 +37,16 @@ impl Field {
     /// An event of the run, by its name in the report, such as `cycles` or `page-faults`.
     pub const fn event(name: &'static str) -> Self {
         Self(Selector::Event(name))
+    }
+
+    /// How often each worker entered the [`region`](crate::region) of this name, from any stack.
+    pub const fn region_calls(name: &'static str) -> Self {
+        Self(Selector::RegionCalls(name))
+    }
+
+    /// The ticks for which the [`region`](crate::region) of this name was each worker's innermost.
+    pub const fn region_ticks(name: &'static str) -> Self {
+        Self(Selector::RegionTicks(name))
     }
 
     /// The elements of an array field, in order. Any other field is its own only element.

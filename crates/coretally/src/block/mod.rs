@@ -9,6 +9,7 @@ pub(crate) mod heap;
 pub(crate) mod layout;
 mod pool;
 pub(crate) mod record;
+pub(crate) mod regions;
 #[allow(unsafe_code)]
 pub(crate) mod stats;
 #[allow(unsafe_code)]
@@ -18,6 +19,7 @@ pub use counter::Counter;
 pub use field::Field;
 pub(crate) use field::Selector;
 pub use heap::{CountingAlloc, Heap};
+pub use regions::region;
 pub use stats::Stats;
 
 // The model checker's tests put their own in its place.

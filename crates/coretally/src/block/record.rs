@@ -8,10 +8,13 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use super::arena::Arena;
 use super::layout::Layout;
 use super::pool::{Entry, Pool};
+use super::regions::{self, Tree};
 use super::thread_exit;
+use crate::counters::clock::now_ns;
+use crate::counters::instructions::ticks;
 use crate::machine::Place;
 
-/// A thread's blocks, keyed by where it is pinned. They may hold the counts of earlier threads
+/// A thread's blocks and regions, keyed by where it is pinned. They may hold the counts of earlier threads
 /// that were pinned there, so only differences belong to one thread.
 pub(crate) type Record = Entry<Option<Place>, Contents>;
 
@@ -20,6 +23,7 @@ pub(crate) struct Contents {
     /// Locked only by the thread that has the record.
     arena: Mutex<Arena>,
     first_block: OnceLock<&'static Block>,
+    pub(super) regions: Tree,
 }
 
 pub(crate) struct Block {
@@ -44,6 +48,7 @@ pub(crate) fn current() -> &'static Record {
 /// Counts from now on for `place`, where the calling thread was just pinned.
 pub(crate) fn move_to(place: Option<Place>) -> &'static Record {
     release();
+    first_use();
     let record = RECORDS.claim(place, |place| {
         let mut arena = Arena::default();
         let record = arena.keep(Entry::new(place, Contents::default()));
@@ -64,13 +69,19 @@ pub(super) fn release() {
         (block.layout.clear_slot)();
         block.in_use.store(false, Relaxed);
     }
+    regions::forget_tree();
     RECORDS.release(record);
 }
 
 /// The records of all threads, running or ended, from the newest to the oldest.
-#[expect(dead_code)]
 pub(crate) fn all() -> impl Iterator<Item = &'static Record> {
     RECORDS.entries()
+}
+
+/// The nanoseconds and ticks at which this process began to count.
+pub(crate) fn first_use() -> (u64, u64) {
+    static TIME: LazyLock<(u64, u64)> = LazyLock::new(|| (now_ns(), ticks()));
+    *TIME
 }
 
 impl Record {
@@ -107,7 +118,7 @@ impl Record {
         })
     }
 
-    fn arena(&self) -> MutexGuard<'_, Arena> {
+    pub(super) fn arena(&self) -> MutexGuard<'_, Arena> {
         (self.value.arena.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -82,7 +82,7 @@ impl Machine {
     }
 
     /// The CPUs in the order that workers take them, and how many are taken by default.
-    fn pin_order(&self, pin: &Pin) -> Result<(Vec<&Cpu>, usize)> {
+    pub(crate) fn pin_order(&self, pin: &Pin) -> Result<(Vec<&Cpu>, usize)> {
         let mut compact = self.compact_order();
         let order = match pin {
             Pin::Compact => compact,

@@ -198,7 +198,7 @@ fn cost_cells(name: String, calls: u64, costs: [u64; 2], total: u64) -> Vec<Stri
     .concat()
 }
 
-fn add(sums: &mut [u64], costs: &[u64]) {
+pub(super) fn add(sums: &mut [u64], costs: &[u64]) {
     for (sum, cost) in sums.iter_mut().zip(costs) {
         *sum = sum.saturating_add(*cost);
     }

@@ -2,6 +2,7 @@
 
 use super::readings::{PhaseReadings, StatsField, StatsType, WorkerReadings};
 use crate::block::layout::{FieldLayout, Layout};
+use crate::block::regions::StackCounts;
 use crate::block::{Field, Selector};
 use crate::counters::{CYCLES, Count};
 use crate::figure::{Error, Result, Source};
@@ -16,6 +17,8 @@ pub(super) enum Column {
     /// The event at this position or, where it has no count, an estimate.
     Cycles(usize),
     Event(usize),
+    RegionCalls(&'static str),
+    RegionTicks(&'static str),
     /// The sum of `len` counters from `offset` on, in the block at this position.
     Counters {
         block: usize,
@@ -26,7 +29,22 @@ pub(super) enum Column {
 
 impl Column {
     pub(super) fn of(field: Field, phase: &PhaseReadings) -> Result<Self> {
+        let entered = |name: &'static str| {
+            let mut stacks = phase
+                .workers
+                .iter()
+                .flat_map(|worker| &worker.regions.stacks);
+            (stacks.any(|stack| stack.name == name).then_some(name))
+                .ok_or_else(|| Error::unavailable(format!("no thread entered a region {name:?}")))
+        };
         Ok(match field.0 {
+            Selector::Ops if phase.snapshot.is_some() => {
+                return Err(Error::unavailable(
+                    "a snapshot has no ops; count them in a stats type",
+                ));
+            }
+            Selector::RegionCalls(name) => Self::RegionCalls(entered(name)?),
+            Selector::RegionTicks(name) => Self::RegionTicks(entered(name)?),
             Selector::Ops => Self::Ops,
             Selector::Ticks => Self::Ticks,
             Selector::FirstOp => Self::FirstOp,
@@ -92,7 +110,19 @@ impl Column {
             Some(reading) => reading.count(),
             None => Err("the event was not read"),
         };
+        let of_region = |name, count: fn(&StackCounts) -> Option<&u64>| {
+            let stacks = worker
+                .regions
+                .stacks
+                .iter()
+                .filter(|stack| stack.name == name);
+            stacks
+                .filter_map(count)
+                .fold(0, |sum, &count| count.saturating_add(sum))
+        };
         let value = match self {
+            Self::RegionCalls(name) => of_region(name, |stack| Some(&stack.calls)),
+            Self::RegionTicks(name) => of_region(name, |stack| stack.costs.first()),
             Self::Ops => worker.ops,
             Self::Ticks => worker.ticks,
             Self::Nanoseconds => worker.window_ns(),

@@ -2,6 +2,7 @@
 
 use super::Phase;
 use super::column::Column;
+use super::latency;
 use crate::figure::{Error, Figure, Result, Source};
 use crate::{Field, Heap, field};
 
@@ -23,6 +24,8 @@ pub(super) enum Formula {
     Dram,
     GcReuse,
     BytesPerKey,
+    /// The time that one op in this many exceeds, or else the longest.
+    Latency(Option<u32>),
 }
 
 impl Formula {
@@ -47,32 +50,46 @@ impl Phase {
     /// | `instructions_per_cycle`, `cache_miss_rate`, `branch_miss_rate` and the like | one event's sum over another's, where both were asked for |
     /// | `dram_gib_per_second` | bytes over 2^30, over the whole phase's span |
     /// | `gc_reuse`, `bytes_per_key` | see [`Heap`] |
+    /// | `latency_median_ns`, `latency_p99_ns`, `latency_p999_ns`, `latency_max_ns` | with [`sample_latency`](crate::Runtime::sample_latency) |
+    /// | `REGION.ns_per_call`, `REGION.self_ns_per_call`; likewise for `ticks`, `cycles` and events | a [`region`](crate::region)'s cost, with and without the regions inside it |
+    /// | `REGION.calls_per_op`, `REGION.calls_per_second` | how often it was entered |
     pub fn figure(&self, name: &str) -> Figure {
         match self.formula(name.trim()) {
             Some(formula) => self.evaluate(formula),
-            None => {
+            None => self.region_figure(name).unwrap_or_else(|| {
                 let known: Vec<_> = self.formulas().into_iter().map(|(name, _)| name).collect();
                 Figure::unavailable(format!(
                     "{:?} has no figure {name:?}; it has {}",
                     self.name(),
                     known.join(", ")
                 ))
-            }
+            }),
         }
     }
 
     /// The figures that a report lists, in its order.
     pub(super) fn formulas(&self) -> Vec<(String, Formula)> {
+        let heap = [
+            ("gc_reuse".into(), Formula::GcReuse),
+            ("bytes_per_key".into(), Formula::BytesPerKey),
+        ];
+        if self.readings.snapshot.is_some() {
+            let rates = (self.columns(MAX_LISTED_ELEMENTS).into_iter())
+                .filter(|(_, column)| matches!(column, Column::Counters { .. }))
+                .map(|(name, column)| (format!("{name}_per_second"), Formula::PerSecond(column)));
+            return rates.chain(heap).collect();
+        }
         let per_op = (self.columns(MAX_LISTED_ELEMENTS).into_iter())
             .map(|(name, column)| (format!("{name}_per_op"), Formula::PerOp(column)));
         let mut formulas = vec![("ops_per_second".into(), Formula::PerSecond(Column::Ops))];
         formulas.extend(per_op);
         formulas.extend(self.event_formulas());
-        formulas.extend([
-            ("dram_gib_per_second".into(), Formula::Dram),
-            ("gc_reuse".into(), Formula::GcReuse),
-            ("bytes_per_key".into(), Formula::BytesPerKey),
-        ]);
+        let latencies = latency::FIGURES
+            .into_iter()
+            .filter(|_| self.has_latencies());
+        formulas.extend(latencies.map(|(name, one_in)| (name.into(), Formula::Latency(one_in))));
+        formulas.push(("dram_gib_per_second".into(), Formula::Dram));
+        formulas.extend(heap);
         formulas
     }
 
@@ -139,6 +156,7 @@ impl Phase {
             Formula::SharedPerSecond(at) => (self.reduce_shared(at))
                 .map(|total| total.figure(total.sum() as f64 * 1e9 / self.whole_span_ns as f64)),
             Formula::Dram => self.dram_figure(),
+            Formula::Latency(one_in) => self.latency(one_in),
             Formula::GcReuse => self.gc_reuse(),
             Formula::BytesPerKey => self.bytes_per_key(),
         };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::dram::DramCell;
 use super::figures::{CHIP_AVERAGED, Formula};
 use super::readings::PhaseReadings;
+use super::regions_output::RegionsDocument;
 use super::{Context, Phase, Report};
 use crate::figure::Figure;
 use crate::machine::{ChipId, CpuId, NodeId};
@@ -34,6 +35,7 @@ struct PhaseDocument<'a> {
     roles: Vec<Row<'a, Role<'a>>>,
     workers: Vec<Row<'a, Worker<'a>>>,
     dram: Vec<DramCell>,
+    regions: Option<RegionsDocument>,
     readings: &'a PhaseReadings,
 }
 
@@ -122,6 +124,7 @@ impl Serialize for Phase {
                 .collect(),
             workers: workers.collect(),
             dram: self.dram(),
+            regions: RegionsDocument::of(self),
             readings: &self.readings,
         }
         .serialize(serializer)

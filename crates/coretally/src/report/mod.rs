@@ -8,13 +8,17 @@ pub(crate) mod dram;
 mod event_figures;
 mod figures;
 mod json;
+pub(crate) mod latency;
 pub(crate) mod outline;
 pub(crate) mod page;
 mod phase;
 pub(crate) mod placement;
 pub(crate) mod readings;
+mod regions;
+mod regions_output;
 mod run;
 mod shared;
+mod since;
 mod summary;
 #[cfg(test)]
 mod tests;

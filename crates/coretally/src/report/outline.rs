@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::text::worker_name;
 use super::{Phase, Report};
 use crate::figure::Figure;
 use crate::machine::{ChipId, Machine};
@@ -39,7 +38,7 @@ impl Phase {
         let since_start = |ns: u64| ns.saturating_sub(start);
         (self.by_worker())
             .map(|(worker, phase)| Share {
-                name: worker_name(worker),
+                name: self.worker_name(worker),
                 chip: worker.place.map(|place| place.chip),
                 ops: worker.ops,
                 window_ns: (worker.ops > 0)

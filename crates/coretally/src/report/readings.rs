@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::latency::Latencies;
 use crate::block::layout::Layout;
+use crate::block::regions::{Overhead, StackCounts};
 use crate::counters::EventReading;
 use crate::counters::shared::PmuReadings;
 use crate::machine::{NodeId, Place};
@@ -19,6 +21,11 @@ pub(crate) struct PhaseReadings {
     pub(crate) free_after: BTreeMap<NodeId, u64>,
     #[serde(default)]
     pub(crate) pmu: PmuReadings,
+    #[serde(default)]
+    pub(crate) samples_latency: bool,
+    /// Present if this is a snapshot, whose workers are any threads and have no ops.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) snapshot: Option<SnapshotTime>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +56,25 @@ pub(crate) struct WorkerReadings {
     pub(crate) blocks: Vec<Vec<u64>>,
     pub(crate) live: Live,
     pub(crate) buffers: Vec<BufferReading>,
+    #[serde(default)]
+    pub(crate) regions: RegionReadings,
+    #[serde(default)]
+    pub(crate) latencies: Option<Latencies>,
+}
+
+/// When a snapshot was taken, since the process began to count.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct SnapshotTime {
+    pub(crate) ns: u64,
+    pub(crate) ticks: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct RegionReadings {
+    /// The events that follow the ticks in each stack's costs.
+    pub(crate) events: Vec<String>,
+    pub(crate) stacks: Vec<StackCounts>,
+    pub(crate) overhead: Option<Overhead>,
 }
 
 /// Totals up to the end of the window. A worker that frees what another allocated is below zero.

@@ -58,10 +58,13 @@ impl fmt::Display for Phase {
 impl Phase {
     /// `explained` holds the reasons that the page has given already.
     fn describe(&self, page: &mut Page, explained: &mut BTreeSet<String>) {
+        let what = match self.readings.snapshot {
+            Some(_) => counted(self.workers().len(), "thread"),
+            None => format!("{} ops", count(self.ops())),
+        };
         page.heading(format!(
-            "{}: {} ops in {}",
+            "{}: {what} in {}",
             self.name(),
-            count(self.ops()),
             time(self.span_ns() as f64)
         ));
         self.describe_workers(page);
@@ -69,17 +72,25 @@ impl Phase {
         // A counter that stayed at zero is left to the JSON.
         let mut formulas = self.formulas();
         formulas.retain(|(_, formula)| match *formula {
-            Formula::PerOp(column @ Column::Counters { .. }) => {
+            Formula::PerOp(column @ Column::Counters { .. })
+            | Formula::PerSecond(column @ Column::Counters { .. }) => {
                 self.reduce(column).is_ok_and(|total| total.sum() > 0)
             }
             _ => true,
         });
         self.describe_totals(page, &formulas, explained);
-        formulas.retain(|(_, formula)| self.evaluate(*formula).value().is_some());
-        if self.workers().len() > 1 {
+        self.describe_latency(page);
+
+        // So are the rows of an array's elements, and of what only feeds other figures.
+        formulas.retain(|(name, formula)| {
+            let is_detail = name.contains('[') || name.starts_with("Heap.");
+            !is_detail && self.evaluate(*formula).value().is_some()
+        });
+        if self.workers().len() > 1 && !formulas.is_empty() {
             page.table(self.breakdown(&formulas));
         }
         self.describe_dram(page);
+        self.describe_regions(page);
     }
 
     fn describe_workers(&self, page: &mut Page) {
@@ -89,6 +100,9 @@ impl Phase {
             let all = self.readings.workers.iter().map(|worker| worker.index);
             let left_out = id_list(all.filter(|index| !kept.contains(index)));
             page.text(format!("Workers left out: {left_out}."));
+        }
+        if self.readings.snapshot.is_some() {
+            return;
         }
         let spread = |column| {
             self.reduce(column)
@@ -107,7 +121,7 @@ impl Phase {
             _ => self
                 .workers()
                 .take(1)
-                .for_each(|w| page.text(worker_name(w))),
+                .for_each(|w| page.text(self.worker_name(w))),
         }
     }
 
@@ -171,10 +185,21 @@ impl Phase {
                 &part,
             );
             for (worker, part) in part.by_worker() {
-                add(format!("  {}", worker_name(worker)), &part);
+                add(format!("  {}", self.worker_name(worker)), &part);
             }
         }
         table
+    }
+
+    pub(super) fn worker_name(&self, worker: &WorkerReadings) -> String {
+        let noun = self.readings.snapshot.map_or("worker", |_| "thread");
+        let details = [
+            Some(format!("{noun} {}", worker.index)),
+            worker.place.map(|place| format!("CPU {}", place.cpu)),
+            worker.core_kind.clone(),
+            worker.role.clone(),
+        ];
+        Vec::from_iter(details.into_iter().flatten()).join(", ")
     }
 
     fn describe_dram(&self, page: &mut Page) {
@@ -232,32 +257,24 @@ impl Phase {
     }
 }
 
+/// A figure's name as a table shows it.
 fn title(figure: &str) -> String {
-    match figure {
-        "dram_gib_per_second" => "DRAM GiB/s".into(),
-        "instructions_per_cycle" => "instructions/cycle".into(),
-        "gc_reuse" => "GC reuse".into(),
-        "bytes_per_key" => "bytes/key".into(),
-        _ => (figure
-            .strip_suffix("_per_op")
-            .map(|name| format!("{name}/op")))
-        .or_else(|| {
-            figure
-                .strip_suffix("_per_second")
-                .map(|name| format!("{name}/s"))
-        })
-        .unwrap_or_else(|| figure.into()),
-    }
-}
-
-pub(super) fn worker_name(worker: &WorkerReadings) -> String {
-    let details = [
-        Some(format!("worker {}", worker.index)),
-        worker.place.map(|place| format!("CPU {}", place.cpu)),
-        worker.core_kind.clone(),
-        worker.role.clone(),
-    ];
-    Vec::from_iter(details.into_iter().flatten()).join(", ")
+    let title = match figure {
+        "dram_gib_per_second" => "DRAM GiB/s",
+        "instructions_per_cycle" => "instructions/cycle",
+        "gc_reuse" => "GC reuse",
+        "bytes_per_key" => "bytes/key",
+        "latency_median_ns" => "median ns",
+        "latency_p99_ns" => "p99 ns",
+        "latency_p999_ns" => "p99.9 ns",
+        "latency_max_ns" => "max ns",
+        other => other,
+    };
+    let rate = |(suffix, unit)| Some(format!("{}/{unit}", title.strip_suffix(suffix)?));
+    let rate = [("_per_op", "op"), ("_per_second", "s")]
+        .into_iter()
+        .find_map(rate);
+    rate.unwrap_or_else(|| title.into())
 }
 
 pub(super) fn node_name(node: Option<NodeId>) -> String {

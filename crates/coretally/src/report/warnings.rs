@@ -15,7 +15,9 @@ const MAX_NAMED_WORKERS: usize = 8;
 impl Phase {
     pub(super) fn warnings(&self, machine: &Machine) -> impl Iterator<Item = String> {
         let doubts = [self.starved(), self.apart(), self.fits_in_cache(machine)];
-        (doubts.into_iter().flatten()).map(|doubt| format!("in {:?}, {doubt}", self.name()))
+        (doubts.into_iter().flatten())
+            .chain(self.region_warnings())
+            .map(|doubt| format!("in {:?}, {doubt}", self.name()))
     }
 
     /// Roles do different work, so a worker is compared only with those of its own.

@@ -104,6 +104,13 @@ impl Runtime {
         self
     }
 
+    /// Times single ops of each [`measure`](Worker::measure), at random, about one in 20 µs of
+    /// work, and reports their median, 99th and 99.9th percentile and maximum.
+    pub fn sample_latency(mut self) -> Self {
+        self.settings.samples_latency = true;
+        self
+    }
+
     /// Calls `body` once on each pinned worker, and reports the phases that they measured.
     /// The calling thread keeps time meanwhile, and is left as it was.
     ///

@@ -140,6 +140,8 @@ fn phase(crew: &Crew, catalogue: &Catalogue, mut workers: Vec<Measured>) -> Opti
         stats: catalogue.types(),
         pmu: lock(&crew.shared).take(),
         free_after: free_after.unwrap_or_default(),
+        samples_latency: crew.plan.samples_latency,
+        snapshot: None,
         workers: workers.into_iter().map(readings).collect(),
     })
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::block::heap::HeapCounts;
 use crate::block::record::{self, Block};
+use crate::block::regions::{self, Overhead, StackCounts};
 use crate::block::{Heap, Stats};
 use crate::counters::clock::{core_ghz, now_ns, spin_until, thread_cpu_ns};
 use crate::counters::instructions::ticks;
 use crate::counters::{Events, ThreadCounters};
 use crate::machine::{CpuId, NodeId};
-use crate::report::readings::{Blocks, Live, WorkerReadings};
+use crate::report::readings::{Blocks, Live, RegionReadings, WorkerReadings};
 
 /// One worker's part of one phase.
 pub(super) struct Measured {
@@ -29,6 +30,7 @@ pub(super) struct Meter {
     reading_ns: u64,
     ghz_before: Option<f64>,
     blocks_before: Blocks,
+    stacks_before: Vec<StackCounts>,
     start: Moment,
     end: Moment,
 }
@@ -47,6 +49,7 @@ impl Meter {
             reading_ns: 0,
             ghz_before: None,
             blocks_before: Blocks::new(),
+            stacks_before: Vec::new(),
             start: Moment::default(),
             end: Moment::default(),
         }
@@ -55,6 +58,7 @@ impl Meter {
     /// Does all that can be done ahead of the start. `heap` is what the user's code has counted.
     pub(super) fn prepare(&mut self, heap: HeapCounts) {
         self.blocks_before = read_blocks(heap);
+        self.stacks_before = record::current().stacks(1);
         self.ghz_before = core_ghz();
         // The first round only warms the caches.
         for _ in 0..2 {
@@ -73,6 +77,7 @@ impl Meter {
         self.read_start();
         self.start.ns = spin_until(time);
         self.start.ticks = ticks();
+        regions::resume_at(self.start.ticks);
     }
 
     fn read_start(&mut self) {
@@ -83,6 +88,7 @@ impl Meter {
     #[inline]
     pub(super) fn stop(&mut self) {
         self.end.ticks = ticks();
+        regions::settle_at(self.end.ticks);
         self.end.ns = now_ns();
         self.events.read_end();
         self.end.cpu_ns = thread_cpu_ns();
@@ -92,6 +98,7 @@ impl Meter {
     pub(super) fn readings(&self, heap: HeapCounts, origin_ns: u64) -> (WorkerReadings, Blocks) {
         let (start, end) = (self.start, self.end);
         let readings = WorkerReadings {
+            regions: self.regions(),
             first_op_ns: start.ns - origin_ns,
             last_op_ns: end.ns - origin_ns,
             ticks: end.ticks.saturating_sub(start.ticks),
@@ -116,6 +123,15 @@ impl Meter {
         let mut in_use = record::current().blocks().map(is_used);
         blocks.retain(|_| in_use.next().unwrap_or(false));
         (readings, blocks)
+    }
+
+    fn regions(&self) -> RegionReadings {
+        let stacks = regions::subtract(record::current().stacks(1), &self.stacks_before);
+        RegionReadings {
+            events: Vec::new(),
+            overhead: stacks.first().and_then(|_| Overhead::measure(1)),
+            stacks,
+        }
     }
 }
 

@@ -9,18 +9,23 @@ mod census;
 mod crew;
 mod launch;
 mod meter;
+mod own_threads;
 mod pages;
 mod plan;
 mod room;
 mod round;
+mod sampler;
 pub(crate) mod save;
 mod settings;
 mod shared;
+mod snapshot;
 mod worker;
 
 pub use buffer::Buffer;
 pub use builder::Runtime;
+pub use own_threads::pin_thread;
 pub use round::Round;
+pub use snapshot::snapshot;
 pub use worker::Worker;
 
 // The model checker's tests put their own in its place.

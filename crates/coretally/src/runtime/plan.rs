@@ -26,6 +26,7 @@ pub(super) struct Plan {
     pub(super) events: Events,
     pub(super) audit: Audit,
     asked: Settings,
+    pub(super) samples_latency: bool,
     pin: Pin,
     memory: Memory,
 }
@@ -73,6 +74,7 @@ impl Plan {
             warmup: settings.warmup.unwrap_or_default(),
             audit: Audit::default(),
             asked: settings.clone(),
+            samples_latency: settings.samples_latency,
             machine,
             length,
             pin,

@@ -17,6 +17,7 @@ pub(super) struct Settings {
     pub(super) warmup: Option<Duration>,
     pub(super) events: Option<Vec<String>>,
     pub(super) default_duration: Option<Duration>,
+    pub(super) samples_latency: bool,
     /// What the report calls whoever used the setters, if not `program`.
     pub(super) setter: Option<&'static str>,
     /// The variables that were used, with their text.

@@ -9,6 +9,7 @@ use super::crew::{Crew, Released, Step, Window, nanoseconds};
 use super::meter::{Measured, Meter, subtract};
 use super::pages::Ledger;
 use super::plan::Seat;
+use super::sampler::Sampler;
 use super::settings::Length;
 use super::{Buffer, launch, lock};
 use crate::block::Heap;
@@ -77,11 +78,29 @@ impl Worker {
             self.watched(|| drop(black_box(op())));
             crew.release_if_failed();
         }
+        let new_sampler = || {
+            crew.plan
+                .samples_latency
+                .then(|| Sampler::new(self.index as u64))
+        };
+        let mut sampler = self.bookkeeping(|_| new_sampler()).flatten();
         let ops = self.in_window(|window| {
-            let mut ops = 0;
+            // The ops go in runs: without a sampler one, and with it a timed op and a gap in turn.
+            // So the op is called in one place, where the compiler will inline it.
+            let (mut ops, mut gap) = (0, sampler.is_none().then_some(limit));
             while ops < limit && crew.is_open(window) {
-                black_box(op());
-                ops += 1;
+                let timed_from = gap.is_none().then(now_ns);
+                let end = ops + gap.take().unwrap_or(1).min(limit - ops);
+                while ops < end {
+                    black_box(op());
+                    ops += 1;
+                    if !crew.is_open(window) {
+                        break;
+                    }
+                }
+                if let (Some(start), Some(sampler)) = (timed_from, &mut sampler) {
+                    gap = Some(sampler.record(start, now_ns(), ops));
+                }
             }
             ops
         });
@@ -91,7 +110,7 @@ impl Worker {
                  one op; use `measure_once`"
             )));
         }
-        self.leave();
+        self.leave(sampler);
     }
 
     /// Measures a phase that is one call of `work`, and returns what that returns: a load, a sort,
@@ -116,7 +135,7 @@ impl Worker {
     pub fn measure_once<R>(&self, name: &str, work: impl FnOnce() -> R) -> R {
         self.enter(name);
         let result = self.in_window(|_| black_box(work()));
-        self.leave();
+        self.leave(None);
         result
     }
 
@@ -272,7 +291,7 @@ impl Worker {
         })
     }
 
-    fn leave(&self) {
+    fn leave(&self, sampler: Option<Sampler>) {
         self.window.take();
         self.crew.release_if_failed();
         self.bookkeeping(|heap| {
@@ -297,6 +316,7 @@ impl Worker {
                     role: self.role.borrow().clone(),
                     ops: self.added_ops.get().unwrap_or(0),
                     buffers: self.ledger.borrow_mut().readings(&self.crew),
+                    latencies: sampler.and_then(|sampler| sampler.readings()),
                     ..readings
                 },
                 blocks,

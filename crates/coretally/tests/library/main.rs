@@ -4,8 +4,11 @@
 
 mod compare;
 mod faults;
+mod latency;
 mod phases;
 mod placement;
+mod regions;
+mod snapshots;
 mod stats;
 
 use coretally::internal::Machine;

@@ -1,0 +1,47 @@
+//! Regions: named stretches of code, whose costs each thread keeps by call stack.
+
+mod counts;
+mod overhead;
+mod thread;
+mod tree;
+
+pub(crate) use counts::{StackCounts, subtract};
+pub(crate) use overhead::Overhead;
+pub(super) use thread::forget_tree;
+pub(crate) use thread::{is_inside, resume_at, settle_at};
+pub(crate) use tree::OVERFLOW;
+pub(super) use tree::Tree;
+
+/// Runs `work` as a region, and returns what it returns.
+///
+/// Until it returns or unwinds, the thread's time is charged to this region, except while another
+/// is open inside it. A region is known by its name's text and by the regions open around it on
+/// the same thread. It works on any thread: read the costs from a [`Phase`](crate::Phase) or a
+/// [`snapshot`](crate::snapshot).
+///
+/// ```
+/// use coretally::{Runtime, region};
+///
+/// let report = Runtime::pinned().ops(100).run(|worker| {
+///     worker.measure("round trip", || {
+///         let text = region("format", || 1.25.to_string());
+///         region("parse", || text.parse::<f64>())
+///     })
+/// })?;
+/// let phase = &report.phases()[0];
+/// assert_eq!(phase.figure("parse.calls_per_op").value(), Some(1.0));
+/// println!("parsing takes {} ns", phase.figure("parse.ns_per_call"));
+/// # Ok::<(), coretally::Error>(())
+/// ```
+///
+/// Past a depth of 256, 65,536 distinct stacks on a thread, or a name of 1,024 bytes, the costs go
+/// to an entry named `(overflow)`. With the cargo feature `regions-off`, this only calls `work`.
+#[inline(always)]
+pub fn region<R>(name: &str, work: impl FnOnce() -> R) -> R {
+    if cfg!(feature = "regions-off") {
+        return work();
+    }
+    let _open = thread::Open::enter(name);
+    // Or the compiler could put the work off until the result is used, outside the region.
+    std::hint::black_box(work())
+}

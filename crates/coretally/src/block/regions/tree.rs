@@ -1,0 +1,121 @@
+//! One thread's call stacks. Only that thread adds to them, and any thread may read them.
+
+use std::hash::Hasher;
+use std::iter::successors;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rustc_hash::FxHasher;
+
+use crate::block::arena::{Arena, Link};
+
+/// Takes the costs of the regions that are past a limit.
+pub(crate) const OVERFLOW: &str = "(overflow)";
+/// Ticks, then the first events of the run.
+pub(super) const COSTS: usize = 8;
+
+const MAX_DEPTH: usize = 256;
+const MAX_STACKS: usize = 65_536;
+const MAX_NAME_BYTES: usize = 1024;
+const BUCKETS: usize = 16_384;
+
+/// Chains of nodes, by the hash of their parent and name.
+pub(super) type Table = [Link<Node>; BUCKETS];
+
+#[derive(Default)]
+pub(crate) struct Tree {
+    table: OnceLock<&'static Table>,
+    newest: Link<Node>,
+}
+
+/// A call stack. What each call needs comes first, in one cache line.
+#[repr(C)]
+pub(super) struct Node {
+    pub(super) parent: Option<&'static Node>,
+    pub(super) name: &'static str,
+    same_bucket: Option<&'static Node>,
+    pub(super) calls: AtomicU64,
+    /// Exclusive.
+    pub(super) costs: [AtomicU64; COSTS],
+    older: Option<&'static Node>,
+    /// How many nodes are older.
+    pub(super) number: u32,
+    depth: u32,
+}
+
+#[inline(always)]
+fn bucket<'a>(table: &'a Table, parent: Option<&Node>, name: &str) -> &'a Link<Node> {
+    let mut hasher = FxHasher::default();
+    hasher.write(name.as_bytes());
+    hasher.write_usize(address(parent));
+    &table[hasher.finish() as usize % BUCKETS]
+}
+
+#[inline(always)]
+fn address(node: Option<&Node>) -> usize {
+    node.map_or(0, |node| ptr::from_ref(node).addr())
+}
+
+#[inline(always)]
+pub(super) fn find(table: &Table, parent: Option<&Node>, name: &str) -> Option<&'static Node> {
+    let mut node = bucket(table, parent, name).get()?;
+    while address(node.parent) != address(parent) || node.name != name {
+        node = node.same_bucket?;
+    }
+    Some(node)
+}
+
+impl Tree {
+    pub(super) fn table(&self, arena: &mut Arena) -> &'static Table {
+        self.table.get_or_init(|| arena.links())
+    }
+
+    /// The node for `name` under `parent`, added if need be.
+    pub(super) fn child(
+        &self,
+        parent: Option<&'static Node>,
+        name: &str,
+        arena: &mut Arena,
+    ) -> &'static Node {
+        let table = self.table(arena);
+        if let Some(node) = find(table, parent, name).or(parent.filter(|p| p.name == OVERFLOW)) {
+            return node;
+        }
+        let number = self.newest.get().map_or(0, |newest| newest.number + 1);
+        let depth = parent.map_or(0, |parent| parent.depth) + 1;
+        let fits = depth as usize <= MAX_DEPTH
+            && (number as usize) < MAX_STACKS
+            && name.len() <= MAX_NAME_BYTES;
+        // Each stack may get one such child, so that what it called still counts as its own.
+        if !fits && name != OVERFLOW {
+            return self.child(parent, OVERFLOW, arena);
+        }
+        let bucket = bucket(table, parent, name);
+        let name = arena.text(name);
+        let node = arena.keep(Node {
+            parent,
+            name,
+            same_bucket: bucket.get(),
+            calls: AtomicU64::new(0),
+            costs: Default::default(),
+            older: self.newest.get(),
+            number,
+            depth,
+        });
+        bucket.set(node);
+        self.newest.set(node);
+        node
+    }
+
+    /// From the newest to the oldest.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &'static Node> {
+        successors(self.newest.get(), |node| node.older)
+    }
+}
+
+/// With one writer, this needs no read-modify-write.
+#[inline(always)]
+pub(super) fn add(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+}

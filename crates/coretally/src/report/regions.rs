@@ -1,0 +1,225 @@
+//! The regions of a phase's workers, merged into one call tree.
+
+use std::collections::HashMap;
+
+use super::Phase;
+use super::call_tree::{CallTree, Cost, Frame, Stack};
+use super::column::Column;
+use super::readings::WorkerReadings;
+use crate::block::regions::OVERFLOW;
+use crate::counters::CYCLES;
+use crate::figure::units::percent;
+use crate::figure::{Figure, Source};
+
+/// What the workers spent in their windows with no region open. It has a call for each op.
+pub(super) const OUTSIDE: &str = "(outside regions)";
+pub(super) const NS: &str = "ns";
+pub(super) const TICKS: &str = "ticks";
+/// From this share on, the overhead distorts a region's cost.
+const DISTORTING: f64 = 0.1;
+const MAX_NAMED: usize = 5;
+
+/// How a cost of the tree follows from a worker's own.
+pub(super) struct Derivation {
+    pub(super) cost: Cost,
+    /// Its position among the worker's costs.
+    from: usize,
+    /// The window's total of what was counted, and of the cost, which is shared out as that was.
+    counted: Column,
+    total: Column,
+}
+
+impl Derivation {
+    fn scale(&self, worker: &WorkerReadings) -> f64 {
+        total(self.total, worker) as f64 / total(self.counted, worker).max(1) as f64
+    }
+}
+
+fn total(column: Column, worker: &WorkerReadings) -> u64 {
+    column.read(worker).map_or(0, |count| count.value)
+}
+
+impl Phase {
+    /// The workers' regions by call stack, if they had any.
+    #[doc(hidden)]
+    pub fn call_tree(&self) -> Option<CallTree> {
+        self.workers()
+            .find(|worker| !worker.regions.stacks.is_empty())?;
+        let derivations = self.derivations();
+        let mut merger = Merger::default();
+        merger.tree.costs = derivations.iter().map(|d| d.cost.clone()).collect();
+        for worker in self.workers() {
+            let scales: Vec<_> = derivations.iter().map(|d| d.scale(worker)).collect();
+            let mut outside: Vec<_> = derivations.iter().map(|d| total(d.total, worker)).collect();
+            let mut merged = Vec::new();
+            for stack in &worker.regions.stacks {
+                let counted = derivations
+                    .iter()
+                    .map(|d| stack.costs.get(d.from).copied().unwrap_or(0));
+                let costs = counted
+                    .zip(&scales)
+                    .map(|(count, scale)| (count as f64 * scale) as u64);
+                let costs: Vec<_> = costs.collect();
+                (outside.iter_mut().zip(&costs))
+                    .for_each(|(left, cost)| *left = left.saturating_sub(*cost));
+                let parent = stack.parent.and_then(|parent| merged.get(parent).copied());
+                merged.push(merger.add(parent, &stack.name, stack.calls, &costs));
+            }
+            // Outside its regions, a snapshot's thread may be asleep or long gone.
+            if self.readings.snapshot.is_none() {
+                merger.add(None, OUTSIDE, worker.ops, &outside);
+            }
+        }
+        Some(merger.tree)
+    }
+
+    /// Time, the events that all workers charged to regions, and otherwise cycles by time.
+    pub(super) fn derivations(&self) -> Vec<Derivation> {
+        let derive = |name: &str, from, counted, total, source: Option<Source>| {
+            let source = source.unwrap_or(self.reduce(total).ok()?.source());
+            Some(Derivation {
+                cost: Cost {
+                    name: name.into(),
+                    source,
+                },
+                from,
+                counted,
+                total,
+            })
+        };
+        let by_time = |name, total, source| derive(name, 0, Column::Ticks, total, source);
+        let mut derivations = Vec::from_iter(by_time(NS, Column::Nanoseconds, None));
+        derivations.extend(by_time(TICKS, Column::Ticks, None));
+
+        let mut charged = self.workers().map(|worker| &worker.regions.events);
+        let charged = charged
+            .next()
+            .filter(|first| charged.all(|other| other == *first));
+        for (from, name) in (1..).zip(charged.into_iter().flatten()) {
+            let event = Column::event(name, &self.readings);
+            derivations.extend(event.and_then(|event| derive(name, from, event, event, None)));
+        }
+        if derivations.iter().all(|d| d.cost.name != CYCLES) {
+            let cycles = Column::event(CYCLES, &self.readings);
+            derivations.extend(cycles.and_then(|c| by_time(CYCLES, c, Some(Source::Estimated))));
+        }
+        derivations
+    }
+
+    /// A region's own cost per call, inside and outside it: the mean of the workers' trials.
+    pub(super) fn region_overhead(&self, derivation: &Derivation) -> Option<[f64; 2]> {
+        let trial = |worker: &WorkerReadings| {
+            let overhead = worker.regions.overhead.as_ref()?;
+            let parts = [
+                overhead.inside.get(derivation.from)?,
+                overhead.outside.get(derivation.from)?,
+            ];
+            Some(parts.map(|part| part * derivation.scale(worker)))
+        };
+        let trials: Vec<_> = self.workers().filter_map(trial).collect();
+        let mean =
+            |part: usize| trials.iter().map(|trial| trial[part]).sum::<f64>() / trials.len() as f64;
+        (!trials.is_empty()).then(|| [mean(0), mean(1)])
+    }
+
+    /// `REGION.calls_per_op`, `.calls_per_second`, `.COST_per_call` or `.self_COST_per_call`.
+    pub(super) fn region_figure(&self, name: &str) -> Option<Figure> {
+        let tree = self.call_tree()?;
+        let (region, what) = name.rsplit_once('.')?;
+        let row = tree
+            .flat()
+            .into_iter()
+            .find(|row| tree.frames[row.frame].name == region)?;
+        let calls = row.calls as f64;
+        Some(match what {
+            "calls_per_op" => Figure::new(calls / self.ops() as f64, Source::Software),
+            "calls_per_second" => {
+                Figure::new(calls * 1e9 / self.span_ns() as f64, Source::Software)
+            }
+            _ => {
+                let cost = what.strip_suffix("_per_call")?;
+                let own = cost
+                    .strip_prefix("self_")
+                    .map(|cost| (cost, &row.exclusive));
+                let (cost, costs) = own.unwrap_or((cost, &row.inclusive));
+                match tree.cost(cost) {
+                    Some(at) => Figure::new(costs[at] as f64 / calls, tree.costs[at].source),
+                    None => Figure::unavailable(format!(
+                        "regions were not charged with {cost:?}; that takes a run whose workers \
+                         read the event cheaply from user space, and count it all the time"
+                    )),
+                }
+            }
+        })
+    }
+
+    pub(super) fn region_warnings(&self) -> impl Iterator<Item = String> + use<> {
+        let tree = self.call_tree().unwrap_or_default();
+        let overflow = tree.frames.iter().any(|frame| frame.name == OVERFLOW).then(|| {
+            format!(
+                "some regions are past the limits on depth, distinct stacks or a name's length, \
+                 and their costs are under {OVERFLOW}. Put no changing values in names"
+            )
+        });
+        overflow.into_iter().chain(self.distortion(tree))
+    }
+
+    /// Puts each stack's overhead in place of its second cost, and compares that with its time.
+    fn distortion(&self, mut tree: CallTree) -> Option<String> {
+        let [inside, outside] = self.region_overhead(self.derivations().first()?)?;
+        for at in 0..tree.stacks.len() {
+            let Stack { parent, calls, .. } = tree.stacks[at];
+            tree.stacks[at].costs[1] = (calls as f64 * inside) as u64;
+            if let Some(parent) = parent {
+                let overhead = &mut tree.stacks[parent].costs[1];
+                *overhead = overhead.saturating_add((calls as f64 * outside) as u64);
+            }
+        }
+        let shares = tree.flat().into_iter().map(|row| {
+            let share = row.inclusive[1] as f64 / row.inclusive[0].max(1) as f64;
+            (&tree.frames[row.frame].name, share.min(1.0))
+        });
+        let distorted = shares.filter(|&(name, share)| share >= DISTORTING && name != OUTSIDE);
+        let named = distorted.map(|(name, share)| format!("{} of {name:?}", percent(share)));
+        let named: Vec<_> = named.take(MAX_NAMED).collect();
+        (!named.is_empty()).then(|| {
+            format!(
+                "the regions' own overhead is about {}. Put regions around longer stretches of work",
+                named.join(", ")
+            )
+        })
+    }
+}
+
+#[derive(Default)]
+struct Merger<'a> {
+    tree: CallTree,
+    frames: HashMap<&'a str, usize>,
+    stacks: HashMap<(Option<usize>, usize), usize>,
+}
+
+impl<'a> Merger<'a> {
+    /// Returns the stack's position.
+    fn add(&mut self, parent: Option<usize>, name: &'a str, calls: u64, costs: &[u64]) -> usize {
+        let CallTree { frames, stacks, .. } = &mut self.tree;
+        let frame = *self.frames.entry(name).or_insert_with(|| {
+            frames.push(Frame {
+                name: name.into(),
+                ..Frame::default()
+            });
+            frames.len() - 1
+        });
+        let at = *self.stacks.entry((parent, frame)).or_insert_with(|| {
+            stacks.push(Stack {
+                parent,
+                frame,
+                calls: 0,
+                costs: vec![0; costs.len()],
+            });
+            stacks.len() - 1
+        });
+        stacks[at].calls = stacks[at].calls.saturating_add(calls);
+        super::call_tree::add(&mut stacks[at].costs, costs);
+        at
+    }
+}

@@ -1,0 +1,79 @@
+//! Pins the threads of a program that owns them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, OnceLock};
+
+use super::lock;
+use crate::block::{record, regions};
+use crate::figure::{Error, Result};
+use crate::machine::{CpuId, Machine, Pin, binding};
+
+/// How many running threads each CPU was given to.
+static GIVEN: Mutex<BTreeMap<CpuId, usize>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static HELD: RefCell<Option<Held>> = const { RefCell::new(None) };
+}
+
+/// Gives its CPU back when its thread ends.
+struct Held(CpuId);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        lock(&GIVEN)
+            .entry(self.0)
+            .and_modify(|threads| *threads -= 1);
+    }
+}
+
+/// Pins the calling thread to the first CPU of `pin` that the fewest running threads were given,
+/// and returns it. From then on a [`snapshot`](crate::snapshot) counts the thread for that chip.
+///
+/// It is made for a pool's thread-start hook, such as rayon's `start_handler` or tokio's
+/// `on_thread_start`.
+///
+/// ```
+/// use coretally::{Pin, pin_thread};
+///
+/// let cpu = std::thread::spawn(|| pin_thread(&Pin::Scatter)).join().unwrap()?;
+/// println!("it ran on CPU {cpu}");
+/// # Ok::<(), coretally::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If `pin` names what is not there or not allowed, if the system refuses, or inside a region.
+/// The thread then still counts, for no chip.
+pub fn pin_thread(pin: &Pin) -> Result<CpuId> {
+    if regions::is_inside() {
+        return Err(Error::setting(
+            "cannot pin a thread inside a region; pin it when it starts",
+        ));
+    }
+    let order = machine()?.pin_order(pin)?.0;
+    // In a thread-local's destructor there may be no place to hold the CPU; it is then free again.
+    let _ = HELD.try_with(RefCell::take);
+    let mut given = lock(&GIVEN);
+    let cpu = order
+        .into_iter()
+        .min_by_key(|cpu| given.get(&cpu.id).copied().unwrap_or(0));
+    let cpu = cpu.ok_or_else(|| Error::setting("this process is allowed on no CPU"))?;
+    *given.entry(cpu.id).or_default() += 1;
+    drop(given);
+
+    let held = Held(cpu.id);
+    binding::pin_thread(cpu.id).map_err(Error::system)?;
+    let _ = HELD.try_with(|slot| slot.replace(Some(held)));
+    record::move_to(Some(cpu.place()));
+    Ok(cpu.id)
+}
+
+/// As the first caller saw it: a later thread may have inherited a pinned thread's single CPU.
+fn machine() -> Result<&'static Machine> {
+    static MACHINE: OnceLock<Machine> = OnceLock::new();
+    match MACHINE.get() {
+        Some(machine) => Ok(machine),
+        None => Machine::this().map(|machine| MACHINE.get_or_init(|| machine)),
+    }
+}

@@ -1,0 +1,96 @@
+use std::sync::OnceLock;
+
+use crate::block::record::{self, Record};
+use crate::block::regions::Overhead;
+use crate::block::{Heap, Stats};
+use crate::counters::clock::now_ns;
+use crate::counters::instructions::ticks;
+use crate::report::Phase;
+use crate::report::readings::{
+    Blocks, Catalogue, Live, PhaseReadings, RegionReadings, SnapshotTime, WorkerReadings,
+};
+
+/// The stat blocks and regions of all threads so far, with no runtime. Any thread may call it, and
+/// no writer is stopped, so two counters may be read a moment apart.
+///
+/// ```
+/// use coretally::{Counter, Stats, field, snapshot};
+///
+/// #[derive(Stats)]
+/// struct Requests {
+///     served: Counter,
+/// }
+///
+/// let before = snapshot();
+/// std::thread::spawn(|| Requests::with(|stats| stats.served.add(3))).join().unwrap();
+/// let lately = snapshot().since(&before);
+///
+/// assert_eq!(lately.all_cores(field!(Requests, served))?.sum(), 3);
+/// println!("{}", lately.figure("Requests.served_per_second"));
+/// # Ok::<(), coretally::Error>(())
+/// ```
+///
+/// A thread's counts are kept when it ends, and the next thread on its CPU carries on in its row.
+/// Only workers and threads that called [`pin_thread`](crate::pin_thread) belong to a chip. The
+/// time of a region that is still open shows when the thread next enters or leaves one.
+pub fn snapshot() -> Phase {
+    let mut records: Vec<_> = record::all().collect();
+    records.reverse();
+    let (started_ns, started_ticks) = record::first_use();
+    let mut threads: Vec<_> = records.into_iter().enumerate().filter_map(read).collect();
+    let time = SnapshotTime {
+        ns: now_ns() - started_ns,
+        ticks: ticks().saturating_sub(started_ticks),
+    };
+
+    let catalogue = Catalogue::of(threads.iter().map(|(_, blocks)| blocks));
+    let workers = threads.drain(..).map(|(readings, blocks)| WorkerReadings {
+        last_op_ns: time.ns,
+        ticks: time.ticks,
+        blocks: catalogue.arrange(blocks),
+        ..readings
+    });
+    Phase::new(PhaseReadings {
+        name: "snapshot".into(),
+        stats: catalogue.types(),
+        snapshot: Some(time),
+        workers: workers.collect(),
+        ..PhaseReadings::default()
+    })
+}
+
+/// `None` for a thread that has counted nothing.
+fn read((index, record): (usize, &Record)) -> Option<(WorkerReadings, Blocks)> {
+    static OVERHEAD: OnceLock<Option<Overhead>> = OnceLock::new();
+
+    let is_heap = |(layout, _): &&(&'static _, _)| std::ptr::eq(*layout, Heap::LAYOUT);
+    let mut blocks: Blocks = record
+        .blocks()
+        .map(|block| (block.layout, block.read()))
+        .collect();
+    // The runtime reads `Heap` itself, which is no use of it.
+    blocks.retain(|block| !is_heap(&block) || block.1.iter().any(|&count| count > 0));
+    let heap = blocks
+        .iter()
+        .find(is_heap)
+        .and_then(|(_, counts)| counts[..].try_into().ok());
+    let stacks = record.stacks(1);
+    if blocks.is_empty() && stacks.is_empty() {
+        return None;
+    }
+    let overhead = stacks
+        .first()
+        .and_then(|_| OVERHEAD.get_or_init(|| Overhead::measure(1)).clone());
+    let readings = WorkerReadings {
+        index,
+        place: record.key,
+        live: heap.map(Live::of).unwrap_or_default(),
+        regions: RegionReadings {
+            stacks,
+            overhead,
+            events: Vec::new(),
+        },
+        ..WorkerReadings::default()
+    };
+    Some((readings, blocks))
+}

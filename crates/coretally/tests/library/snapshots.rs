@@ -1,0 +1,109 @@
+//! Other tests count in this process too, so each test here has a type of its own.
+
+use std::sync::{Barrier, mpsc};
+use std::thread;
+
+use coretally::internal::Machine;
+use coretally::{Counter, Field, Pin, Stats, field, pin_thread, region, snapshot};
+
+use crate::sum;
+
+#[test]
+#[cfg(not(feature = "regions-off"))]
+fn a_running_thread_is_read_and_since_gives_differences_and_rates() {
+    #[derive(Stats)]
+    struct Served {
+        count: Counter,
+    }
+    let (order, orders) = mpsc::channel();
+    let (done, finished) = mpsc::channel();
+    thread::spawn(move || {
+        for amount in orders {
+            region("serve", || Served::with(|stats| stats.count.add(amount)));
+            done.send(()).unwrap();
+        }
+    });
+    let after = |amount| {
+        order.send(amount).unwrap();
+        finished.recv().unwrap();
+        snapshot()
+    };
+    let (first, second) = (after(5), after(7));
+    let (count, lately) = (field!(Served, count), second.since(&first));
+    assert_eq!(
+        [&first, &second, &lately].map(|phase| sum(phase, count)),
+        [5, 12, 7]
+    );
+    assert_eq!(sum(&lately, Field::region_calls("serve")), 1);
+    assert_eq!(lately.elapsed(), second.elapsed() - first.elapsed());
+    let rate = lately.figure("Served.count_per_second").value().unwrap();
+    assert!((rate * lately.elapsed().as_secs_f64() - 7.0).abs() < 1e-6);
+    assert_eq!(lately.figure("ops_per_second").value(), None);
+    assert!(lately.to_string().contains("Served.count/s"));
+}
+
+#[test]
+fn only_a_pinned_thread_belongs_to_a_chip() {
+    #[derive(Stats)]
+    struct Jobs {
+        count: Counter,
+    }
+    let thread = thread::spawn(|| {
+        Jobs::with(|stats| stats.count.add(1));
+        let cpu = pin_thread(&Pin::Compact).unwrap();
+        Jobs::with(|stats| stats.count.add(10));
+        cpu
+    });
+    let chip = Machine::this()
+        .unwrap()
+        .cpu(thread.join().unwrap())
+        .unwrap()
+        .chip;
+    let (now, count) = (snapshot(), field!(Jobs, count));
+    assert_eq!((sum(&now, count), sum(&now.chip(chip), count)), (11, 10));
+    assert!(now.to_string().contains("not pinned"));
+
+    // A pool's threads spread evenly, also those that a pinned thread starts.
+    let cpus = Machine::this().unwrap().cpus.len();
+    let all_pinned = &Barrier::new(2 * cpus);
+    let pin = move || (pin_thread(&Pin::Scatter).unwrap(), all_pinned.wait()).0;
+    let mut given: Vec<_> = thread::scope(|scope| {
+        let start_two = move || {
+            let first = pin_thread(&Pin::Scatter).unwrap();
+            let second = scope.spawn(pin);
+            all_pinned.wait();
+            [first, second.join().unwrap()]
+        };
+        let threads: Vec<_> = (0..cpus).map(|_| scope.spawn(start_two)).collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
+    });
+    given.sort();
+    assert!(
+        given.chunk_by(|a, b| a == b).all(|same| same.len() == 2),
+        "{given:?}"
+    );
+    assert!(pin_thread(&"99999".parse().unwrap()).is_err());
+}
+
+#[test]
+fn a_thread_locals_destructor_may_count() {
+    #[derive(Stats)]
+    struct Exits {
+        count: Counter,
+    }
+    struct CountsOnDrop;
+    impl Drop for CountsOnDrop {
+        fn drop(&mut self) {
+            region("exit", || Exits::with(|stats| stats.count.add(1)));
+        }
+    }
+    thread_local!(static LOCAL: CountsOnDrop = const { CountsOnDrop });
+
+    for _ in 0..3 {
+        thread::spawn(|| LOCAL.with(|_| ())).join().unwrap();
+    }
+    assert_eq!(sum(&snapshot(), field!(Exits, count)), 3);
+}
