@@ -4,13 +4,18 @@ use std::process::Command;
 
 #[track_caller]
 fn assert_prints(program: &str, expected: &[&str]) {
-    let mut command = Command::new(program);
+    printed(&mut Command::new(program), expected);
+}
+
+#[track_caller]
+fn printed(command: &mut Command, expected: &[&str]) -> String {
     let output = command.env("CORETALLY_DURATION", "50ms").output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{output:?}");
     for part in expected {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
+    text.into()
 }
 
 #[test]
@@ -39,4 +44,37 @@ fn counters() {
         "(software)",
     ];
     assert_prints(env!("CARGO_BIN_EXE_counters"), &expected);
+}
+
+#[test]
+fn regions() {
+    let expected = [
+        "Regions by stack",
+        "\n  search ",
+        "median ns",
+        "ns per search",
+    ];
+    assert_prints(env!("CARGO_BIN_EXE_regions"), &expected);
+}
+
+#[test]
+fn rayon() {
+    let text = printed(
+        &mut Command::new(env!("CARGO_BIN_EXE_rayon")),
+        &["Collatz.steps/s", "batch"],
+    );
+    let words: Vec<_> = text.lines().last().unwrap().split(' ').collect();
+    assert_eq!(words[0], words[3], "taken and counted");
+}
+
+#[test]
+fn service() {
+    let text = printed(
+        Command::new(env!("CARGO_BIN_EXE_service")).arg("1"),
+        &["requests/s"],
+    );
+    assert!(
+        text.starts_with("chip ") && text.contains("(software) ns"),
+        "{text}"
+    );
 }

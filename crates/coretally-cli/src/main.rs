@@ -7,6 +7,8 @@ mod input;
 
 mod output;
 
+mod profile;
+
 mod documents;
 
 mod explain;

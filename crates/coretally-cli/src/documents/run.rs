@@ -8,9 +8,10 @@ use coretally::internal::{Machine, Page, Part, Share, Table};
 use coretally::{Figure, Phase, Report, Source};
 
 use super::{Measured, Subject, sources};
-use crate::output::Document;
 use crate::output::charts::{Axis, Cell, Lane, Shape, heat_map, lanes};
 use crate::output::picture::{Drawing, Picture};
+use crate::output::{Document, Format, Writer};
+use crate::profile;
 
 const HEADLINES: [(&str, &str); 5] = [
     ("ops_per_second", "ops/s"),
@@ -43,9 +44,16 @@ impl Document for Report {
             let own = sections.find(|(_, heading)| heading.starts_with(&start));
             let section = own.map_or(0, |(section, _)| section);
             let drawn = phase_pictures(phase, Report::machine(self));
+            let tree = phase.call_tree();
+            let flames = tree.map(|tree| profile::flame_graph(&tree, tree.main_cost(), "Regions"));
+            let drawn = drawn.chain(flames.transpose()?.flatten());
             pictures.extend(drawn.map(|picture| picture.in_section(section)));
         }
         Ok(pictures)
+    }
+
+    fn own_format(format: Format) -> Option<Writer<Self>> {
+        profile::writer(format)
     }
 
     fn warnings(&self) -> &[String] {

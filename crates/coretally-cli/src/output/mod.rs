@@ -61,11 +61,20 @@ pub(crate) enum Format {
     Json,
     Csv,
     Html,
+    /// Call stacks, for inferno and speedscope
+    Folded,
+    /// Costs by name, as in Sniper's sim.rtntrace
+    Sniper,
+    /// Costs by call stack, as in Sniper's sim.rtntracefull
+    SniperFull,
 }
 
 impl Format {
     fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let value = self.to_possible_value();
+        value
+            .map(|value| value.get_name().into())
+            .unwrap_or_default()
     }
 
     fn writer<D: Document>(self) -> Option<Writer<D>> {

@@ -1,0 +1,179 @@
+//! What regions, latency sampling and snapshots cost.
+
+#![allow(unsafe_code)]
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use coretally::{Counter, Runtime, Stats, region, snapshot};
+use coretally_benches::{Goal, interleave, judge, show};
+use tracing_subscriber::Registry;
+
+const CALLS: u32 = 20_000;
+
+fn main() {
+    // SAFETY: there is no other thread yet. Without it, hotpath starts an HTTP server.
+    unsafe { std::env::set_var("HOTPATH_METRICS_SERVER_OFF", "1") };
+    let runtime = Runtime::pinned().threads(1);
+    runtime.place(regions).unwrap();
+    sampling(&runtime);
+    snapshots(&runtime);
+}
+
+/// The limit: a region has to read the clock twice.
+#[inline(always)]
+fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has `rdtsc`.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: Linux lets user space read the virtual counter.
+    unsafe {
+        let ticks;
+        std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks);
+        ticks
+    }
+}
+
+#[inline(always)]
+fn ns_per_call(mut call: impl FnMut()) -> f64 {
+    let start = Instant::now();
+    for _ in 0..CALLS {
+        call();
+    }
+    start.elapsed().as_nanos() as f64 / f64::from(CALLS)
+}
+
+fn at_depth(depth: u32, work: &mut dyn FnMut() -> f64) -> f64 {
+    match depth {
+        0 => work(),
+        _ => region("level", || at_depth(depth - 1, work)),
+    }
+}
+
+fn regions() {
+    let names: Vec<_> = (0..1000).map(|number| format!("region {number}")).collect();
+    let mut names = names.iter().cycle();
+    let mut many_names = || ns_per_call(|| region(names.next().unwrap(), || ()));
+    fn one_name() -> f64 {
+        ns_per_call(|| region("inner", || ()))
+    }
+    let _hotpath = hotpath::HotpathGuardBuilder::new("regions")
+        .output_path("/dev/null")
+        .build();
+    let _tracing = tracing::subscriber::set_default(Registry::default());
+
+    let [bare, nested, many, deep, firestorm, hotpath, tracing] = interleave(
+        101,
+        [
+            &mut || ns_per_call(|| _ = black_box(ticks().wrapping_sub(ticks()))),
+            &mut || at_depth(1, &mut one_name),
+            &mut || at_depth(1, &mut many_names),
+            &mut || at_depth(99, &mut one_name),
+            &mut || {
+                firestorm::clear();
+                firestorm::profile_section!(outer);
+                ns_per_call(|| {
+                    firestorm::profile_section!(inner);
+                })
+            },
+            &mut || ns_per_call(|| hotpath::measure_block!("inner", black_box(()))),
+            &mut || {
+                let _outer = tracing::info_span!("outer").entered();
+                ns_per_call(|| drop(tracing::info_span!("inner").entered()))
+            },
+        ],
+    );
+    show("two bare tick reads", bare.median(), "ns");
+    judge(
+        "a nested region",
+        nested.over(&bare),
+        "x bare",
+        Goal::AtMost(1.25),
+    );
+    judge(
+        "  with 1,000 names",
+        many.over(&nested),
+        "x that",
+        Goal::AtMost(1.5),
+    );
+    judge(
+        "  at depth 100",
+        deep.over(&nested),
+        "x that",
+        Goal::AtMost(1.5),
+    );
+    show("firestorm", firestorm.over(&bare), "x bare");
+    show("hotpath", hotpath.over(&bare), "x bare");
+    show(
+        "tracing, with a registry and no layer",
+        tracing.over(&bare),
+        "x bare",
+    );
+}
+
+fn ns_per_op(runtime: &Runtime, op: impl Fn(u64) -> u64 + Sync) -> f64 {
+    let report = runtime.run(|worker| {
+        let mut state = 1;
+        worker.measure("op", || state = op(state));
+        black_box(state);
+    });
+    report.unwrap().phases()[0]
+        .figure("ns_per_op")
+        .value()
+        .unwrap()
+}
+
+fn sampling(runtime: &Runtime) {
+    let plain = runtime.clone().duration(Duration::from_millis(10));
+    let sampled = plain.clone().sample_latency();
+    let op = |state: u64| (0..32).fold(state, |x, _| x.wrapping_mul(x).rotate_left(7) ^ 5);
+    let [plain, sampled] = interleave(
+        151,
+        [&mut || ns_per_op(&plain, op), &mut || {
+            ns_per_op(&sampled, op)
+        }],
+    );
+    show("an op", plain.median(), "ns");
+    let lost = 100.0 * (1.0 - plain.over(&sampled));
+    judge(
+        "  its throughput lost to latency sampling",
+        lost,
+        "%",
+        Goal::AtMost(2.0),
+    );
+}
+
+#[derive(Stats)]
+struct Writes {
+    count: Counter,
+}
+
+/// The reader wakes every 10 ms either way, so only its snapshots differ.
+fn snapshots(runtime: &Runtime) {
+    let runtime = runtime.clone().duration(Duration::from_millis(40));
+    let writing = |reads: bool| {
+        let is_done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    black_box(reads.then(snapshot));
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+            });
+            let write = |amount| region("write", || Writes::with(|stats| stats.count.add(amount)));
+            let ns = ns_per_op(&runtime, |amount| (write(amount), amount).1);
+            is_done.store(true, Relaxed);
+            ns
+        })
+    };
+    let [alone, read] = interleave(101, [&mut || writing(false), &mut || writing(true)]);
+    let slower = 100.0 * (read.over(&alone) - 1.0);
+    judge(
+        "a writer slowed by a snapshot every 10 ms",
+        slower,
+        "%",
+        Goal::AtMost(1.0),
+    );
+}
