@@ -27,7 +27,6 @@ mod thread;
 
 pub(crate) use events::{CYCLES, Events, LOCAL_FILLS, REMOTE_FILLS};
 pub use host::describe_this_host;
-#[expect(unused_imports, reason = "for regions")]
 pub(crate) use page::FastCounters;
 #[cfg(test)]
 pub(crate) use reading::Raw;

@@ -94,7 +94,6 @@ impl ThreadCounters {
     }
 
     /// The hardware events, if this thread can read them all cheaply. Take it anew for each window.
-    #[expect(dead_code, reason = "for regions")]
     pub(crate) fn fast(&self) -> Option<FastCounters> {
         let pages = self.own().iter().map(|event| event.page.clone());
         self.is_fast.then(|| FastCounters::new(pages))

@@ -71,8 +71,8 @@ pub(crate) struct SnapshotTime {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct RegionReadings {
-    /// The events that follow the ticks in each stack's costs.
-    pub(crate) events: Vec<String>,
+    /// The positions, among the phase's events, of those that the stacks were charged with.
+    pub(crate) events: Vec<usize>,
     pub(crate) stacks: Vec<StackCounts>,
     pub(crate) overhead: Option<Overhead>,
 }

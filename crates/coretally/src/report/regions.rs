@@ -95,9 +95,12 @@ impl Phase {
         let charged = charged
             .next()
             .filter(|first| charged.all(|other| other == *first));
-        for (from, name) in (1..).zip(charged.into_iter().flatten()) {
+        let is_charged = |position| charged.is_some_and(|charged| charged.contains(&position));
+        let events = self.readings.events.iter().enumerate();
+        for (position, name) in events.filter(|&(position, _)| is_charged(position)) {
             let event = Column::event(name, &self.readings);
-            derivations.extend(event.and_then(|event| derive(name, from, event, event, None)));
+            derivations
+                .extend(event.and_then(|event| derive(name, 1 + position, event, event, None)));
         }
         if derivations.iter().all(|d| d.cost.name != CYCLES) {
             let cycles = Column::event(CYCLES, &self.readings);

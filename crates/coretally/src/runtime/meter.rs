@@ -58,7 +58,7 @@ impl Meter {
     /// Does all that can be done ahead of the start. `heap` is what the user's code has counted.
     pub(super) fn prepare(&mut self, heap: HeapCounts) {
         self.blocks_before = read_blocks(heap);
-        self.stacks_before = record::current().stacks(1);
+        self.stacks_before = record::current().stacks(regions::COSTS);
         self.ghz_before = core_ghz();
         // The first round only warms the caches.
         for _ in 0..2 {
@@ -66,6 +66,7 @@ impl Meter {
             self.read_start();
             self.reading_ns = now_ns() - before;
         }
+        regions::watch(self.events.fast());
     }
 
     /// Opens the window at `time`. The counters are read just ahead of it, so they see next to
@@ -126,11 +127,15 @@ impl Meter {
     }
 
     fn regions(&self) -> RegionReadings {
-        let stacks = regions::subtract(record::current().stacks(1), &self.stacks_before);
+        let events = regions::watched();
+        let costs = 1 + events.last().map_or(0, |last| last + 1);
+        let stacks = regions::subtract(record::current().stacks(costs), &self.stacks_before);
+        let overhead = stacks.first().and_then(|_| Overhead::measure(costs));
+        regions::watch(None);
         RegionReadings {
-            events: Vec::new(),
-            overhead: stacks.first().and_then(|_| Overhead::measure(1)),
+            events,
             stacks,
+            overhead,
         }
     }
 }

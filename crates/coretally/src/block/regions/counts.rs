@@ -15,7 +15,7 @@ pub(crate) struct StackCounts {
     pub(crate) parent: Option<usize>,
     pub(crate) name: String,
     pub(crate) calls: u64,
-    /// Exclusive: ticks, then any events that regions were charged with.
+    /// Exclusive: ticks, then the first events of the phase.
     pub(crate) costs: Vec<u64>,
 }
 

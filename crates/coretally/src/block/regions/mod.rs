@@ -1,16 +1,18 @@
 //! Regions: named stretches of code, whose costs each thread keeps by call stack.
 
 mod counts;
+mod events;
 mod overhead;
 mod thread;
 mod tree;
 
 pub(crate) use counts::{StackCounts, subtract};
+pub(crate) use events::{watch, watched};
 pub(crate) use overhead::Overhead;
 pub(super) use thread::forget_tree;
 pub(crate) use thread::{is_inside, resume_at, settle_at};
-pub(crate) use tree::OVERFLOW;
 pub(super) use tree::Tree;
+pub(crate) use tree::{COSTS, OVERFLOW};
 
 /// Runs `work` as a region, and returns what it returns.
 ///

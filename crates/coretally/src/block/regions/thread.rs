@@ -13,6 +13,7 @@ struct State {
     innermost: Cell<Option<&'static Node>>,
     /// The ticks up to here have been charged.
     charged_to: Cell<u64>,
+    is_charging_events: Cell<bool>,
 }
 
 thread_local! {
@@ -21,6 +22,7 @@ thread_local! {
             table: Cell::new(None),
             innermost: Cell::new(None),
             charged_to: Cell::new(0),
+            is_charging_events: Cell::new(false),
         }
     };
 }
@@ -32,6 +34,9 @@ impl State {
         let elapsed = now.saturating_sub(self.charged_to.replace(now));
         if let Some(node) = node {
             tree::add(&node.costs[0], elapsed);
+        }
+        if self.is_charging_events.get() {
+            super::events::charge(node);
         }
     }
 }
@@ -87,16 +92,24 @@ pub(crate) fn is_inside() -> bool {
     innermost().is_some()
 }
 
-/// Starts a window: what came before it is charged to no region.
+/// Starts a window: a region that is open around it is not charged with what came before.
 #[inline]
 pub(crate) fn resume_at(ticks: u64) {
-    STATE.with(|state| state.charged_to.set(ticks));
+    if is_inside() {
+        STATE.with(|state| state.charge(None, ticks));
+    }
 }
 
 /// Ends a window: a region that is open around it is charged up to its end.
 #[inline]
 pub(crate) fn settle_at(ticks: u64) {
-    STATE.with(|state| state.charge(state.innermost.get(), ticks));
+    if let Some(node) = innermost() {
+        STATE.with(|state| state.charge(Some(node), ticks));
+    }
+}
+
+pub(super) fn set_charging_events(is_charging: bool) {
+    STATE.with(|state| state.is_charging_events.set(is_charging));
 }
 
 /// For when the thread gives its record up, outside any region.

@@ -13,7 +13,7 @@ use crate::block::arena::{Arena, Link};
 /// Takes the costs of the regions that are past a limit.
 pub(crate) const OVERFLOW: &str = "(overflow)";
 /// Ticks, then the first events of the run.
-pub(super) const COSTS: usize = 8;
+pub(crate) const COSTS: usize = 8;
 
 const MAX_DEPTH: usize = 256;
 const MAX_STACKS: usize = 65_536;

@@ -13,7 +13,6 @@ struct Watched {
     missed_ns: u64,
 }
 
-#[expect(dead_code, reason = "for regions")]
 impl FastCounters {
     /// `pages` is in the order of the run's events.
     pub(crate) fn new(pages: impl Iterator<Item = Option<Rc<Page>>>) -> Self {
