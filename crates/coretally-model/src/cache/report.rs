@@ -141,15 +141,16 @@ pub struct DramTraffic {
 impl Counters {
     /// Misses over the demand accesses that reached the cache, if there were any.
     pub fn local_miss_rate(&self) -> Option<f64> {
-        self.misses_over(self.hits + self.misses)
+        self.miss_rate(self.hits)
     }
 
     /// Misses over those accesses and the child hits, if there were any.
     pub fn total_miss_rate(&self) -> Option<f64> {
-        self.misses_over(self.hits + self.misses + self.child_hits)
+        self.miss_rate(self.hits.saturating_add(self.child_hits))
     }
 
-    fn misses_over(&self, accesses: u64) -> Option<f64> {
+    fn miss_rate(&self, hits: u64) -> Option<f64> {
+        let accesses = hits.saturating_add(self.misses);
         (accesses > 0).then(|| self.misses as f64 / accesses as f64)
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod call_tree;
 pub(crate) mod hierarchy;
 mod options;
+mod regions;
 mod samples;
 mod trace;
 
@@ -12,6 +13,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
+use coretally::Report;
 use coretally::internal::CallTree;
 use coretally_model::cache::CacheReport;
 use coretally_model::views::blocks::BlocksReport;
@@ -19,14 +21,14 @@ use coretally_model::views::lines::{LineOrder, LinesReport};
 use coretally_trace::{Mapping, Names, is_perf_data};
 
 use super::Explained;
-use crate::input::saved::Saved;
+use crate::input::saved::{Kind, Saved};
 use options::ModelOptions;
 use trace::Trace;
 
 /// What to explain.
 #[derive(clap::Args)]
 pub(crate) struct Input {
-    /// A drmemtrace file or folder or, for `lines`, a perf.data file
+    /// A drmemtrace file or folder; for `lines` also perf.data, and for `routines` a saved run
     #[arg(value_name = "INPUT")]
     path: PathBuf,
     /// An ELF file or an `nm` listing that names addresses; may be repeated
@@ -63,6 +65,9 @@ impl Input {
     pub(crate) fn routines(&self) -> Result<Explained<CallTree>> {
         match self.open()? {
             Opened::Trace(trace) => trace.routines().map(call_tree::of_routines),
+            Opened::Saved(saved) if saved.kind() == Report::KIND => {
+                regions::routines(&self.path, &saved.parse()?)
+            }
             other => Err(self.refusal(&other, "routines")),
         }
     }

@@ -18,7 +18,7 @@ use crate::failure::wrong_usage;
 use crate::output::progress::Progress;
 
 const NO_ENCODINGS: &str = "the trace has no encodings for some code, or none that can be \
-                            decoded; record with DynamoRIO 10 or later";
+                            decoded; record offline with a current DynamoRIO";
 
 pub(super) struct Trace<'a> {
     input: &'a Input,

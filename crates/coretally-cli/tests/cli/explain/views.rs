@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use coretally::{Runtime, region};
 use serde_json::{Value, json};
 
 use super::recordings::{TURNS, Turns, WORK, column, find, make_perf_data};
@@ -117,6 +118,34 @@ fn routines_has_exclusive_and_inclusive_costs() {
 
     let first = json(&mut turns.run("routines --sort Inclusive-Instructions --top 1"));
     assert_eq!(column(&first["routines"], "name"), json!(["main"]));
+}
+
+#[test]
+fn routines_has_the_exports_of_regions() {
+    let turns = Turns::new();
+    let folded = text(&mut turns.run("routines --sort instructions --format folded"));
+    assert_eq!(folded, "main 200\nmain;=<b>\\u{1b}[2J 200\n");
+    let sniper = text(&mut turns.run("routines --format sniper-full"));
+    assert!(sniper.starts_with("stack\tcalls\tcycles\tinstruction_count\t"));
+    assert!(sniper.contains("\n401000:402000\t100\t"), "{sniper}");
+    assert!(text(&mut turns.run("routines --format html")).contains("<iframe"));
+}
+
+#[test]
+fn routines_lists_the_regions_of_a_saved_run() {
+    let op = || region("outer", || region("inner", || ()));
+    let run = (Runtime::pinned().threads(1).ops(7)).run(|worker| worker.measure("get", op));
+    let turns = Turns::new();
+    let saved = serde_json::to_vec(&run.unwrap()).unwrap();
+    fs::write(turns.path("run.json"), saved).unwrap();
+    let report = json(&mut turns.bare("routines run.json"));
+    let outer = find(&report["routines"], "name", "outer");
+    assert_eq!(
+        json!([outer["calls"], outer["inclusive"]["calls"]]),
+        json!([7, 14])
+    );
+    assert!(outer["instructions"].is_u64() || report["unavailable"]["instructions"].is_string());
+    assert!(text(&mut turns.bare("routines run.json")).contains("  inner"));
 }
 
 #[test]

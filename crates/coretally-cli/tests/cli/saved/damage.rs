@@ -73,7 +73,7 @@ fn absurd(value: &Value, random: &mut fastrand::Rng) -> Value {
             json!([[], items[..items.len() / 2], ([&items[..], items].concat())])
         }
         _ if value.is_f64() => json!([0.0, -1.0, 5e-324, f64::MAX, f64::MIN]),
-        _ => json!([0, 1, 1_u64 << 62, i64::MAX]),
+        _ => json!([0, 1, i64::MAX, i64::MAX]),
     };
     random.choice(choices.as_array().unwrap()).unwrap().clone()
 }
@@ -101,10 +101,8 @@ fn absurd_numbers_never_panic() {
             }
             let saved = file(saved.to_string().replace(
                 &i64::MAX.to_string(),
-                match case % 2 {
-                    0 => "18446744073709551615",
-                    _ => "9223372036854775807",
-                },
+                // Some fields are narrow, and refuse the larger ones.
+                &[u64::MAX, u64::MAX / 2, 1 << 62, u32::MAX.into(), 255][case % 5].to_string(),
             ));
             let mut diff = coretally("diff --format html --threshold 5%");
             diff.arg(sample_path(name)).arg(saved.path());

@@ -99,12 +99,12 @@ pub struct Stores {
 impl Counts {
     /// Local and remote transfers.
     pub fn transfers(&self) -> u64 {
-        self.local_transfers + self.remote_transfers
+        self.local_transfers.saturating_add(self.remote_transfers)
     }
 
     /// Loads and stores.
     pub fn accesses(&self) -> u64 {
-        self.loads + self.stores
+        self.loads.saturating_add(self.stores)
     }
 
     pub(super) fn new(by_class: &ByClass) -> Self {

@@ -19,14 +19,7 @@ pub(super) const LEGEND: &str = "A site is one instruction at one offset. Under 
 pub(super) fn add(page: &mut Page, line: &Line, sort: Sort, all: bool) {
     let mut sites = Vec::from_iter(&line.sites);
     if !all {
-        let weight = |site: &Site| {
-            (
-                site.counts.transfers(),
-                site.counts.stores,
-                site.counts.loads,
-            )
-        };
-        sites.sort_by_key(|site| Reverse(weight(site)));
+        sites.sort_by_key(|site| Reverse((site.counts.transfers(), site.counts.accesses())));
         sites.truncate(USUAL_SITES);
         sites.sort_by_key(|site| (site.offset, site.code.address));
     }

@@ -12,9 +12,11 @@ use coretally::internal::{CallTree, Cost, FlatRow, Page, Table};
 use coretally_model::views::Address;
 
 use super::{Cut, field, note_cut, or_absent, percent, start_page};
-use crate::explain::{Explained, Origin};
+use crate::explain::{Explained, Origin, UNDECODED};
 use crate::failure::wrong_usage;
-use crate::output::Document;
+use crate::output::picture::Picture;
+use crate::output::{Document, Format, Writer};
+use crate::profile::{self, Profiled};
 use costs::{CALLS, Costs};
 
 const USUAL_ROUTINES: usize = 20;
@@ -35,13 +37,13 @@ struct Sort {
 }
 
 impl Sort {
-    /// From a cost's name, which may follow `inclusive` or `exclusive`. The first is the default.
+    /// From a cost's name, which may follow `inclusive` or `exclusive`.
     fn parse(text: &str, tree: &CallTree) -> Result<Self> {
         let key = text.trim().to_lowercase().replace(['-', ' '], "_");
         let inclusive = key.strip_prefix("inclusive");
         let name = inclusive.or(key.strip_prefix("exclusive")).unwrap_or(&key);
         let cost = match name.trim_start_matches('_') {
-            "" | "cost" => Some(0),
+            "" | "cost" => Some(tree.main_cost()),
             name => tree.cost(name),
         };
         let cost = cost.ok_or_else(|| {
@@ -208,7 +210,34 @@ impl Document for RoutinesView {
         page
     }
 
+    fn pictures(&self) -> Result<Vec<Picture>> {
+        let flames = profile::flame_graph(&self.tree, self.sort.cost, "Call stacks")?;
+        Ok(flames.into_iter().collect())
+    }
+
+    fn own_format(format: Format) -> Option<Writer<Self>> {
+        profile::writer(format)
+    }
+
     fn warnings(&self) -> &[String] {
         &self.origin.warnings
+    }
+}
+
+impl Profiled for RoutinesView {
+    /// Other tools have no null, so a cost that some stack lacks is left out.
+    fn profile(&self) -> Result<(CallTree, usize)> {
+        let is_exported = |&at: &usize| {
+            let name = &self.tree.costs[at].name;
+            let is_whole = !self.origin.unavailable.contains_key(name);
+            at == self.sort.cost || (is_whole && name != CALLS && name != UNDECODED)
+        };
+        let kept = Vec::from_iter((0..self.tree.costs.len()).filter(is_exported));
+        let mut tree = self.tree.clone();
+        tree.costs = kept.iter().map(|&at| tree.costs[at].clone()).collect();
+        for stack in &mut tree.stacks {
+            stack.costs = kept.iter().map(|&at| stack.costs[at]).collect();
+        }
+        Ok((tree, kept.partition_point(|&at| at < self.sort.cost)))
     }
 }

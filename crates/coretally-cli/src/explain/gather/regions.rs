@@ -1,0 +1,26 @@
+//! The routines view of a saved run, whose routines are its regions.
+
+use std::path::Path;
+
+use anyhow::Result;
+use coretally::internal::CallTree;
+use coretally::{Report, Source};
+
+use crate::explain::{Explained, Origin};
+use crate::profile::Profiled;
+
+pub(super) fn routines(path: &Path, run: &Report) -> Result<Explained<CallTree>> {
+    let (report, _) = run.profile()?;
+    let setting = "The regions of a run, over all its workers.".into();
+    let mut origin = Origin::new(path.display(), setting, Source::Software);
+    let others = (report.costs.iter()).filter(|cost| cost.source != Source::Software);
+    origin.sources = others
+        .map(|cost| (cost.name.clone(), cost.source))
+        .collect();
+    if report.cost("instructions").is_none() {
+        let reason = "no PMU counted them by region; see `coretally doctor`";
+        origin.lacks(&["instructions"], reason);
+    }
+    origin.warn(run.warnings());
+    Ok(Explained { origin, report })
+}
