@@ -65,6 +65,13 @@ fn chase_and_counters_run_by_duration() {
 }
 
 #[test]
+fn latency_is_sampled_on_request() {
+    let run = json(&mut coretally("bench chase --size 4K --ops 100 --latency"));
+    let all = &run["phases"][0]["all"];
+    assert!(figure(all, "latency_median_ns") <= figure(all, "latency_max_ns"));
+}
+
+#[test]
 fn wrong_usage_exits_with_2_and_names_the_fix() {
     for (words, message) in [
         ("bench --pin 99999", "the allowed CPUs are"),

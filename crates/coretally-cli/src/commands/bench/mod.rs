@@ -41,6 +41,9 @@ pub(crate) struct Bench {
     /// [default: instructions,cache-misses,page-faults]
     #[arg(long)]
     events: Vec<String>,
+    /// Time single ops, for their median, p99, p99.9 and maximum
+    #[arg(long)]
+    latency: bool,
     /// A comparison starts no more rounds after this long, once each arm has had six
     /// [default: 30s]
     #[arg(long, value_parser = units::parse_duration)]
@@ -80,6 +83,9 @@ impl Bench {
         let mut runtime = arm.apply(Runtime::pinned().set_by("flag"));
         runtime = self.duration.into_iter().fold(runtime, Runtime::duration);
         runtime = self.ops.into_iter().fold(runtime, Runtime::ops);
+        if self.latency {
+            runtime = runtime.sample_latency();
+        }
         match self.events.is_empty() {
             true => runtime,
             false => runtime.events(&self.events),
@@ -112,6 +118,7 @@ impl Bench {
             size.map(|bytes| format!("--size={bytes}")),
             (self.duration).map(|duration| format!("--duration={}ns", duration.as_nanos())),
             self.ops.map(|ops| format!("--ops={ops}")),
+            self.latency.then(|| "--latency".into()),
         ];
         let events = self.events.iter().map(|names| format!("--events={names}"));
         Ok(single.into_iter().flatten().chain(events).collect())
