@@ -78,3 +78,21 @@ fn service() {
         "{text}"
     );
 }
+
+#[test]
+fn placements() {
+    let expected = ["== get:", "baseline", "interleave", "remote pages"];
+    assert_prints(env!("CARGO_BIN_EXE_placements"), &expected);
+}
+
+#[test]
+fn two_maps() {
+    let expected = ["dashmap", "CORETALLY_DURATION", "list's verdict: "];
+    assert_prints(env!("CARGO_BIN_EXE_two_maps"), &expected);
+}
+
+#[test]
+fn under_criterion() {
+    let expected = ["Testing shared counter", "Success"];
+    assert_prints(env!("CARGO_BIN_EXE_under_criterion"), &expected);
+}

@@ -1,0 +1,25 @@
+//! Compares placements of one table that all workers read.
+
+use coretally::{Memory, Runtime, compare};
+
+const ENTRIES: usize = 8 << 20;
+
+fn main() -> Result<(), coretally::Error> {
+    // Each arm keeps a table of its own. One that was built anew in each round could be given the
+    // pages that another arm freed, and the comparison would then refuse a verdict.
+    let mut arms = Vec::new();
+    for memory in [Memory::Local, Memory::Remote, Memory::Interleave] {
+        let runtime = Runtime::pinned().memory(memory);
+        let table = runtime.place(|| vec![1_u64; ENTRIES])?;
+        arms.push((memory, (runtime, table)));
+    }
+
+    let comparison = compare("get", &arms, |(_, (runtime, table))| {
+        runtime.run(|worker| {
+            let mut keys = fastrand::Rng::new();
+            worker.measure("get", || table[keys.usize(..ENTRIES)]);
+        })
+    })?;
+    println!("{comparison}");
+    Ok(())
+}
