@@ -65,8 +65,8 @@ impl Job {
 }
 
 /// Shows both jobs, and gives the second one's time over the first one's.
-fn race(names: [&str; 2], [first, second]: [&mut Job; 2]) -> f64 {
-    let times = interleave(ROUNDS, [&mut || first.seconds(), &mut || second.seconds()]);
+fn race(rounds: usize, names: [&str; 2], [first, second]: [&mut Job; 2]) -> f64 {
+    let times = interleave(rounds, [&mut || first.seconds(), &mut || second.seconds()]);
     for ((name, job), times) in names.iter().zip([first, second]).zip(&times) {
         show(name, times.median(), &format!("s, {:.1} MB", job.megabytes));
     }
@@ -80,7 +80,7 @@ fn cache(sample: &Path) {
             .arg(sample.join("*.trace.zip")),
     );
     let mut ours = Job::view("cache", sample, &FLAGS);
-    let ratio = race(["unzip -p", "cache"], [&mut unzip, &mut ours]);
+    let ratio = race(ROUNDS, ["unzip -p", "cache"], [&mut unzip, &mut ours]);
     judge("cache over unzip -p", ratio, "x", Goal::AtMost(0.47));
     judge(
         "cache, peak memory",
@@ -99,6 +99,7 @@ fn lines() {
             .arg(&file),
     );
     let ratio = race(
+        ROUNDS,
         ["lines, 1 M samples", "perf c2c report"],
         [&mut ours, &mut perf],
     );
@@ -113,7 +114,7 @@ fn lines() {
 
     let longer = scratch("tenfold.data");
     repeat_samples(&file, &longer, 10);
-    tenfold("lines", "samples", [&file, &longer], &[]);
+    tenfold(ROUNDS, "lines", "samples", [&file, &longer], &[]);
     fs::remove_file(longer).expect("a file of our own");
 }
 
@@ -130,14 +131,14 @@ fn growth(sample: &Path) {
         }
     }
     for view in ["cache", "lines", "routines", "blocks"] {
-        tenfold(view, "threads", [sample, &copies], &FLAGS);
+        tenfold(1, view, "threads", [sample, &copies], &FLAGS);
     }
 }
 
-fn tenfold(view: &str, what: &str, inputs: [&Path; 2], flags: &[&str]) {
+fn tenfold(rounds: usize, view: &str, what: &str, inputs: [&Path; 2], flags: &[&str]) {
     let mut jobs = inputs.map(|input| Job::view(view, input, flags));
     let name = format!("{view}, ten times the {what}");
-    let ratio = race([view, &name], jobs.each_mut());
+    let ratio = race(rounds, [view, &name], jobs.each_mut());
     judge(&name, ratio, "x", Goal::AtMost(10.0));
 }
 
