@@ -3,6 +3,7 @@
 mod bench;
 mod compare;
 mod confined;
+mod doctor;
 mod explain;
 mod output;
 mod saved;

@@ -25,6 +25,9 @@ mod groups;
 pub(crate) mod shared;
 mod thread;
 
+#[cfg(test)]
+pub(crate) mod tests;
+
 pub(crate) use events::{CYCLES, Events, LOCAL_FILLS, REMOTE_FILLS};
 pub use host::describe_this_host;
 pub(crate) use page::FastCounters;

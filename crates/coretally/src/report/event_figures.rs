@@ -19,6 +19,12 @@ const RATIOS: [(&str, &str, &str); 9] = [
 ];
 
 impl Phase {
+    /// Whether every worker read its hardware events with no system call.
+    #[doc(hidden)]
+    pub fn reads_in_user_space(&self) -> bool {
+        self.workers().all(|worker| worker.user_space_reads)
+    }
+
     /// The shared events per op, and the ratios whose events were both asked for.
     pub(super) fn event_formulas(&self) -> Vec<(String, Formula)> {
         let shared = (self.readings.pmu.shared.iter().enumerate())

@@ -2,6 +2,8 @@
 
 mod counted;
 mod declared;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::BTreeMap;

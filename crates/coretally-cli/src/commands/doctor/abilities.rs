@@ -1,0 +1,110 @@
+//! Tries each kind of figure in a short run of its own, so that none takes another's counter.
+
+use anyhow::{Context, Result};
+use coretally::internal::{DramMethod, Page, Table};
+use coretally::{Figure, Phase, Runtime, Source};
+use serde::Serialize;
+
+const NO_USER_READS: &str = if cfg!(target_arch = "aarch64") {
+    "they need `sysctl kernel.perf_user_access=1` and room under `ulimit -l`, or are no faster here"
+} else {
+    "they need a 1 in /sys/bus/event_source/devices/cpu*/rdpmc, room under `ulimit -l` and a \
+     kernel that keeps time by the TSC, or are no faster here"
+};
+
+#[derive(Serialize)]
+pub(super) struct Ability {
+    name: &'static str,
+    source: Option<Source>,
+    /// The source with what qualifies it.
+    #[serde(skip)]
+    provenance: String,
+    /// Why it is missing or only estimated, and the smallest fix.
+    reason: Option<String>,
+}
+
+impl Ability {
+    fn new(name: &'static str, figure: Figure) -> Self {
+        Self {
+            name,
+            source: figure.source(),
+            provenance: figure.value().map_or("n/a".into(), |_| figure.provenance()),
+            reason: figure.reason().map(Into::into),
+        }
+    }
+}
+
+/// Also gives the warnings that any run would have.
+pub(super) fn survey() -> Result<(Vec<Ability>, Vec<String>)> {
+    let per_op = |event| anyhow::Ok(trial(event)?.figure(&format!("{event}_per_op")));
+    let numa = trial("numa")?;
+    // Unlike `cycles`, this name is never estimated, and so keeps its reason.
+    let counted_cycles = per_op("cpu-cycles")?;
+    let user_reads = match counted_cycles.reason() {
+        None if !numa.reads_in_user_space() => Figure::unavailable(NO_USER_READS),
+        None => Figure::new(1.0, Source::Hardware),
+        Some(reason) => Figure::unavailable(reason),
+    };
+    let mut abilities = vec![Ability {
+        reason: counted_cycles.reason().map(Into::into),
+        ..Ability::new("cycles", per_op("cycles")?)
+    }];
+    for event in ["instructions", "cache-misses", "page-faults"] {
+        abilities.push(Ability::new(event, per_op(event)?));
+    }
+    abilities.extend([
+        Ability::new("kernel mode", per_op("instructions:k")?),
+        Ability::new("user-space reads", user_reads),
+        Ability::new(
+            "DRAM per chip",
+            numa.dram_figure_by(DramMethod::Controllers),
+        ),
+    ]);
+    let northbridge = numa.dram_figure_by(DramMethod::Northbridge);
+    let by_node = northbridge.value().map(|_| northbridge);
+    let by_node = by_node.unwrap_or_else(|| numa.dram_figure_by(DramMethod::Fills));
+    abilities.push(Ability::new("DRAM chip to node", by_node));
+
+    let placed = Runtime::pinned().run(|worker| {
+        let _data = worker.buffer(1 << 12, 1_u64);
+        worker.measure_once("placement", || ());
+    })?;
+    // Those about the phase say only that it was short.
+    let warnings = placed.warnings().iter().filter(|w| !w.starts_with("in "));
+    Ok((abilities, warnings.cloned().collect()))
+}
+
+fn trial(event: &str) -> Result<Phase> {
+    let runtime = Runtime::pinned().events([event]);
+    let runtime = runtime.duration(std::time::Duration::from_millis(20));
+    let report = runtime.run(|worker| worker.measure("trial", || ()))?;
+    let phase = report
+        .phase("trial")
+        .context("the trial measured nothing")?;
+    Ok(phase.clone())
+}
+
+pub(super) fn describe(abilities: &[Ability], page: &mut Page) {
+    let mut table = Table::new(["figure", "source"]).with_words([1]);
+    for ability in abilities {
+        table.row([ability.name, &ability.provenance]);
+    }
+    page.table(table);
+    let reasons = (abilities.iter()).filter_map(|a| Some((a.name, a.reason.as_deref()?)));
+    explain(reasons, page);
+}
+
+/// Gives each reason once, after the names that it is for.
+pub(super) fn explain<'a>(reasons: impl Iterator<Item = (&'a str, &'a str)>, page: &mut Page) {
+    let mut grouped: Vec<(Vec<&str>, &str)> = Vec::new();
+    for (name, reason) in reasons {
+        match grouped.iter_mut().find(|(_, known)| *known == reason) {
+            Some((names, _)) if names.contains(&name) => {}
+            Some((names, _)) => names.push(name),
+            None => grouped.push((vec![name], reason)),
+        }
+    }
+    for (names, reason) in grouped {
+        page.text(format!("Not counted: {}: {reason}.", names.join(", ")));
+    }
+}

@@ -1,0 +1,104 @@
+//! `coretally doctor`: what this machine can measure, and whether its counters tell the truth.
+
+mod abilities;
+mod checks;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use coretally::internal::{Machine, Page, describe_this_host};
+use serde::Serialize;
+
+use self::abilities::Ability;
+use self::checks::Check;
+use crate::output::{Document, Output, file};
+
+#[derive(clap::Args)]
+pub(crate) struct Doctor {
+    /// Also count known work on each chip, and fail if a hardware counter disagrees
+    #[arg(long)]
+    check: bool,
+    /// Save the findings, the topology and the PMUs' descriptions as JSON, to go with a bug report
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    kind: &'static str,
+    version: u32,
+    machine: String,
+    abilities: Vec<Ability>,
+    checks: Vec<Check>,
+    warnings: Vec<String>,
+}
+
+/// All that a test needs to play this machine. It names no host and no user.
+#[derive(Serialize)]
+struct Description<'a> {
+    #[serde(flatten)]
+    findings: &'a Findings,
+    topology: &'a Machine,
+    files: BTreeMap<String, String>,
+}
+
+impl Doctor {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        output.check_format::<Findings>()?;
+        self.save.as_deref().map_or(Ok(()), file::check_writable)?;
+        let machine = Machine::this()?;
+        let (abilities, mut warnings) = abilities::survey()?;
+        let checks = match self.check {
+            true => checks::run(&machine, &mut warnings)?,
+            false => Vec::new(),
+        };
+        let findings = Findings {
+            kind: "doctor",
+            version: 1,
+            machine: machine.summary(),
+            abilities,
+            checks,
+            warnings,
+        };
+        if let Some(path) = &self.save {
+            save(path, &findings, &machine)?;
+        }
+        output.emit(&findings)?;
+        ensure!(
+            !findings.checks.iter().any(Check::has_failed),
+            "a hardware counter disagrees with known work. If it does so on an idle machine too, \
+             don't trust it, and report it with the file from `doctor --check --save FILE`"
+        );
+        Ok(())
+    }
+}
+
+fn save(path: &Path, findings: &Findings, topology: &Machine) -> Result<()> {
+    let text = serde_json::to_string_pretty(&Description {
+        findings,
+        topology,
+        files: describe_this_host(),
+    })?;
+    file::write_whole(path, |file| {
+        std::io::Write::write_all(file, text.as_bytes())
+    })
+}
+
+impl Document for Findings {
+    const TITLE: &'static str = "What this machine can measure";
+
+    fn page(&self) -> Page {
+        let mut page = Page::default();
+        page.text(&self.machine);
+        abilities::describe(&self.abilities, &mut page);
+        if !self.checks.is_empty() {
+            checks::describe(&self.checks, &mut page);
+        }
+        page
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}

@@ -1,0 +1,144 @@
+//! Two chips of two cores, a node each: CPUs 0-1 and 2-3. No PMU.
+
+use serde_json::Value;
+
+use crate::guest::*;
+use crate::pages::*;
+use crate::support::{assert_fails, coretally, figure, json, list, text};
+
+#[test]
+fn pages_lie_where_the_placement_says() {
+    assert_placements(
+        &[0, 3],
+        &[
+            ("local", &[&[0], &[1]]),
+            ("remote", &[&[1], &[0]]),
+            ("interleave", &[&[0, 1]]),
+            ("node1", &[&[1]]),
+        ],
+    );
+}
+
+#[test]
+fn declared_traffic_goes_from_each_chip_to_the_other_node() {
+    let run = json(coretally(READ).args(["--memory", "remote"]));
+    let cells = list(&run["phases"][0]["dram"]).iter();
+    let cells = cells.map(|cell| format!("{}>{} {}", cell["chip"], cell["node"], cell["bytes"]));
+    assert_eq!(Vec::from_iter(cells), ["0>1 524288", "1>0 524288"]);
+}
+
+#[test]
+fn a_stat_block_lies_on_its_workers_node() {
+    assert_stat_blocks_stay_near("0-3");
+    assert_stat_blocks_stay_near("3,0");
+}
+
+#[test]
+fn a_cpuset_confines_workers_and_pages() {
+    let cpuset = [("cpuset.cpus", "1-2"), ("cpuset.mems", "1")];
+    let run = json(&mut in_group(&cpuset, READ));
+    assert_eq!(homes_in(&run), [(1, vec![1]), (2, vec![1])]);
+    assert_says(&run["warnings"], "node 0 has no memory");
+    let mut elsewhere = in_group(&cpuset, "bench read --memory node0");
+    assert_fails(&mut elsewhere, 2, "the allowed nodes are 1");
+    let mut elsewhere = in_group(&cpuset, "bench read --pin 0");
+    assert_fails(&mut elsewhere, 2, "the allowed CPUs are 1-2");
+}
+
+#[test]
+fn numactl_confines_workers_and_pages() {
+    let mut command = under("numactl --membind 1 --physcpubind 0,3", READ);
+    let found = homes(command.args(["--memory", "interleave"]));
+    assert_eq!(found, [(0, vec![1]), (3, vec![1])]);
+}
+
+#[test]
+fn offline_cpus_get_no_workers_even_cpu_0() {
+    let _offline = [Changed::offline(0), Changed::offline(2)];
+    let run = json(&mut with_controllers(READ));
+    assert_eq!(homes_in(&run), [(1, vec![0]), (3, vec![1])]);
+    assert_eq!(list(&run["phases"][0]["dram"])[0]["source"], "hardware");
+}
+
+#[test]
+fn a_buffer_too_large_for_its_node_or_group_is_refused() {
+    let mut command = coretally("bench read --size 300M --memory node1");
+    assert_fails(&mut command, 1, "does not fit: node 1");
+    let mut command = in_group(&[("memory.max", "32M")], "bench read --size 64M");
+    assert_fails(&mut command, 1, "control group");
+}
+
+/// The stand-in reads one line each nanosecond, on each chip, with or without workers.
+#[test]
+fn the_memory_controllers_give_each_chips_traffic() {
+    let words = "bench read --size 1M --pin 2,3 --duration 500ms";
+    let run = json(&mut with_controllers(words));
+    let phase = &run["phases"][0];
+    let cells = list(&phase["dram"]);
+    let counted = &phase["readings"]["pmu"]["controllers"]["instances"];
+    assert_eq!((cells.len(), list(counted).len()), (2, 4));
+    for (chip, cell) in cells.iter().enumerate() {
+        assert!(cell["chip"] == chip && cell["node"].is_null(), "{cell}");
+        assert!(cell["source"] == "hardware" && cell["method"] == "controllers");
+        let raw = &counted[chip]["reading"]["counted"];
+        let enabled_ns = |end: &str| raw[end]["enabled_ns"].as_f64().unwrap();
+        let lines = cell["read_bytes"].as_f64().unwrap() / 64.0;
+        assert_near(lines, enabled_ns("end") - enabled_ns("start"), 0.1);
+        assert!(lines >= phase["span_ns"].as_f64().unwrap());
+    }
+    let rate = |cell: &Value| cell["gib_per_second"].as_f64().unwrap();
+    let dram = "dram_gib_per_second";
+    assert_near(
+        figure(&phase["all"], dram),
+        cells.iter().map(rate).sum(),
+        1e-9,
+    );
+    assert_near(figure(&phase["chips"][0], dram), rate(&cells[1]), 1e-9);
+    assert_says(&phase["workers"][0]["figures"][dram], "a whole chip");
+    assert!(phase["readings"]["workers"][0]["buffers"][0]["moved"].as_u64() > Some(0));
+
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&saved, run.to_string()).unwrap();
+    let shown = text(coretally("report").arg(saved.path()));
+    assert!(shown.contains("served by chip 0") && shown.contains("the whole machine"));
+}
+
+/// The stand-in's writes are page faults, in MiB of 64-byte lines.
+#[test]
+fn a_shared_event_has_its_scale_and_unit() {
+    let event = "uncore_imc/cas_count_write/";
+    let words = format!("bench kv --size 512K --ops 1 --pin 0 --events {event},page-faults");
+    let load = &json(&mut with_controllers(&words))["phases"][0];
+    let name = format!("{event}_per_op");
+    let faults = figure(&load["chips"][0], &name) * f64::from(1 << 14);
+    let own_faults = figure(&load["all"], "page-faults_per_op");
+    assert!(own_faults > 0.0 && (1.0..2.0).contains(&(faults / own_faults)));
+    assert_says(&load["all"]["figures"][&name], "in MiB");
+}
+
+#[test]
+fn the_self_check_sees_that_the_stand_in_is_no_memory_controller() {
+    let limit = [("memory.max", "24M")];
+    let honest = json(&mut in_group(&limit, "doctor --check"));
+    assert_eq!(honest["checks"][2]["verdict"], "not_counted");
+
+    let wrapper = format!("{} ; {STAND_IN}", enter_group(&limit));
+    let mut command = under(&wrapper, "doctor --check --format json");
+    let assertion = command.assert().code(1);
+    let findings: Value = serde_json::from_slice(&assertion.get_output().stdout).unwrap();
+    let wrong = list(&findings["checks"]).iter().filter(|check| {
+        check["verdict"] == "too_high" && check["name"].to_string().contains("controllers")
+    });
+    let chips: Vec<_> = wrong.map(|check| &check["chip"]).collect();
+    assert_eq!(chips, [0, 0, 1, 1]);
+}
+
+#[test]
+fn without_a_pmu_no_privilege_is_asked_for() {
+    let _level = Changed::paranoid(3);
+    let findings = json(&mut as_nobody("doctor"));
+    assert_eq!(ability(&findings, "cycles")["source"], "estimated");
+    assert_says(&ability(&findings, "cycles")["reason"], "no PMU");
+    assert_says(&ability(&findings, "DRAM per chip")["reason"], "a VM");
+    assert_eq!(ability(&findings, "page-faults")["source"], "software");
+}

@@ -1,0 +1,9 @@
+//! The counters, on machines that a scripted kernel plays from their sysfs files.
+
+mod counting;
+mod encodings;
+mod kernel;
+pub(crate) mod machines;
+mod names;
+
+pub(crate) use kernel::{SECOND, Scripted};

@@ -1,0 +1,200 @@
+//! From a scripted kernel's counts to a phase's figures.
+
+use std::sync::Arc;
+
+use crate::counters::dram::DramMethod;
+use crate::counters::tests::machines::*;
+use crate::counters::tests::{SECOND, Scripted};
+use crate::machine::NodeId;
+use crate::report::readings::{BufferReading, PhaseReadings, WorkerReadings};
+use crate::report::tests::value;
+use crate::{Phase, Source};
+
+const DRAM: &str = "dram_gib_per_second";
+const GIB_OF_LINES: u64 = 1 << 24;
+
+/// A second of 100 ops on each of these CPUs.
+fn readings(kernel: Scripted, names: &str, cpus: &[usize]) -> PhaseReadings {
+    let (kernel, mut workers) = (Arc::new(kernel), Vec::new());
+    let cpus = Vec::from_iter(cpus.iter().map(|&cpu| kernel.machine.cpus[cpu].clone()));
+    let (events, pmu) = kernel.measure(names, &cpus, |cpu, counters| {
+        workers.push(WorkerReadings {
+            index: workers.len(),
+            place: Some(cpu.place()),
+            role: Some("reader".into()),
+            ops: 100,
+            last_op_ns: SECOND,
+            events: counters.readings(),
+            requests: counters.requests(),
+            ..WorkerReadings::default()
+        });
+    });
+    assert!(kernel.requests().is_empty(), "an event was left open");
+    PhaseReadings {
+        events,
+        pmu,
+        workers,
+        ..PhaseReadings::default()
+    }
+}
+
+/// Every event counts a GiB of lines.
+fn phase(mut kernel: Scripted, names: &str, cpus: &[usize]) -> Phase {
+    kernel.rate = |_| GIB_OF_LINES;
+    Phase::new(readings(kernel, names, cpus))
+}
+
+fn cells(phase: &Phase) -> Vec<String> {
+    let cells = phase.dram().into_iter();
+    let node = |node: Option<NodeId>| node.map_or("?".into(), |node| node.to_string());
+    (cells.map(|c| format!("{}>{} {:.2}", c.chip, node(c.node), c.gib_per_second))).collect()
+}
+
+fn declare(readings: &mut PhaseReadings) {
+    readings.workers[0].buffers.push(BufferReading {
+        id: 0,
+        bytes: 1 << 30,
+        moved: 9 << 30,
+        page_bytes: 4096,
+        huge_page_bytes: 0,
+        huge_share: 0.0,
+        homes: vec![(Some(NodeId(1)), 1)],
+    });
+}
+
+#[test]
+fn controllers_belong_to_chips_with_or_without_workers() {
+    let phase = phase(skylake(TWO_CHIPS), "", &[3]);
+    assert_eq!(cells(&phase), ["0>? 4.00", "1>? 4.00"]);
+    assert_eq!(phase.dram()[0].read_bytes, Some(2 << 30));
+    assert_eq!(
+        [value(&phase, DRAM), value(&phase.chip(1), DRAM)],
+        [8.0, 4.0]
+    );
+    let (worker, role) = (phase.by_worker().next().unwrap().1, phase.role("reader"));
+    for part in [worker, role.chip(1), role, phase.chip(0).chip(1)] {
+        assert!(part.figure(DRAM).reason().unwrap().contains("a whole chip"));
+    }
+    let text = phase.to_string();
+    assert!(text.contains("served by chip 0") && text.contains("the whole machine"));
+}
+
+#[test]
+fn the_number_of_nodes_does_not_change_a_chips_traffic() {
+    for shape in [
+        TWO_CHIPS,
+        "pack:2 numa:2 core:1 pu:1",
+        "pack:2 numa:4 core:1 pu:1",
+    ] {
+        assert_eq!(
+            cells(&phase(skylake(shape), "", &[0, 1])),
+            ["0>? 4.00", "1>? 4.00"]
+        );
+        let zen = phase(zen_2(shape), "", &[0, 1]);
+        assert_eq!(cells(&zen), ["0>? 8.00", "1>? 8.00"]);
+        assert_eq!(zen.figure(DRAM).share(), Some(0.75));
+        assert_eq!(
+            (zen.dram()[0].source, zen.dram()[0].read_bytes),
+            (Source::Scaled, None)
+        );
+    }
+}
+
+#[test]
+fn a_count_need_not_be_a_line() {
+    let grace = one_for_each_row().remove(13).0;
+    assert_eq!(phase(grace, "", &[0]).dram()[0].bytes, 33 * GIB_OF_LINES);
+}
+
+#[test]
+fn the_best_method_is_chosen_and_the_others_stay() {
+    let best = |level, is_declared| {
+        let mut readings = readings(skylake(TWO_CHIPS).paranoid(level), "", &[0]);
+        if is_declared {
+            declare(&mut readings);
+        }
+        let saved = serde_json::to_string(&readings).unwrap();
+        let (live, saved) = (Phase::new(readings), serde_json::from_str(&saved).unwrap());
+        assert_eq!(live.to_string(), Phase::new(saved).to_string());
+        let declared = live.dram_figure_by(DramMethod::Declared);
+        assert_eq!(declared.value(), is_declared.then_some(9.0));
+        live.dram_method
+    };
+    assert_eq!(best(0, true), Some(DramMethod::Controllers));
+    assert_eq!(best(1, true), Some(DramMethod::Declared));
+    assert_eq!(best(2, false), Some(DramMethod::Fills));
+    assert_eq!(best(3, false), None);
+}
+
+#[test]
+fn one_controller_that_fails_leaves_no_partial_sum() {
+    let mut kernel = skylake(TWO_CHIPS);
+    kernel.refusal = Box::new(|request| (request.cpu?.0 == 2).then_some(libc::ENODEV));
+    let figure = phase(kernel, "cycles", &[0]).figure(DRAM);
+    assert!(figure.reason().unwrap().contains("is offline"), "{figure}");
+}
+
+#[test]
+fn missing_controllers_name_their_cause() {
+    for (kernel, cause) in [
+        (skylake(TWO_CHIPS).paranoid(2), "paranoid=0"),
+        (
+            Scripted::x86(TWO_CHIPS, AMD, 0x19, 1),
+            "modprobe amd-uncore",
+        ),
+        (Scripted::shaped(TWO_CHIPS), "a VM"),
+    ] {
+        let figure = phase(kernel, "cycles", &[0]).figure(DRAM);
+        assert!(figure.reason().unwrap().contains(cause), "{figure}");
+    }
+}
+
+#[test]
+fn fills_name_a_node_only_where_one_can_have_served() {
+    let fills = |shape| phase(skylake(shape).paranoid(2), "", &[0, 1]);
+    let two = fills(TWO_CHIPS);
+    assert_eq!(cells(&two), ["0>0 2.00", "0>1 2.00"]);
+    assert_eq!(
+        two.figure(DRAM).provenance(),
+        "hardware, user mode only, fills"
+    );
+    assert_eq!(value(&two.by_worker().next().unwrap().1, DRAM), 2.0);
+    assert_eq!(
+        cells(&fills("pack:4 numa:1 core:2 pu:1")),
+        ["0>? 2.00", "0>0 2.00"]
+    );
+    assert_eq!(cells(&fills("pack:2 numa:2 core:2 pu:1")), ["0>? 4.00"]);
+}
+
+#[test]
+fn eight_northbridges_give_a_table_from_chip_to_node() {
+    for cpus in [Vec::from_iter(0..48), vec![0, 0, 6, 12, 18, 24, 30, 36, 47]] {
+        let mut kernel = opteron().paranoid(2);
+        // Node N is asked for 2^N GiB.
+        kernel.rate = |request| (request.encoding.config[0] >> 8 & 0xff) * GIB_OF_LINES;
+        let readings = readings(kernel, "", &cpus);
+        let watchers = readings.workers.iter().filter(|w| !w.requests.is_empty());
+        assert_eq!(watchers.count(), if cpus.len() == 48 { 8 } else { 9 });
+        let phase = Phase::new(readings);
+        let cell = |at: usize| format!("{}>{} {}.00", at / 8, at % 8, 1 << (at % 8));
+        assert_eq!(cells(&phase), Vec::from_iter((0..64).map(cell)));
+        assert_eq!(value(&phase.chip(7), DRAM).round(), 255.0);
+        assert_eq!(phase.figure(DRAM).source(), Some(Source::Scaled));
+    }
+}
+
+#[test]
+fn events_have_their_units_and_ratios() {
+    let read = "uncore_imc/cas_count_read/";
+    let shared = phase(skylake(TWO_CHIPS), read, &[0, 1]);
+    let rate = shared.figure(&format!("{read}_per_second"));
+    assert_eq!(rate.to_string(), "4,096 (hardware, in MiB)");
+    assert_eq!(value(&shared.chip(0), &format!("{read}_per_op")), 10.24);
+
+    let mut kernel = raptor_lake();
+    kernel.rate = |request| 100 + 100 * (request.encoding.config[0] & 0xff);
+    let own = Phase::new(readings(kernel, "instructions,branch,slots", &[0, 1]));
+    assert_eq!(value(&own, "instructions_per_cycle"), 2.0);
+    assert_eq!(value(&own, "branch_miss_rate"), 1.2);
+    assert_eq!(value(&own, "slots_per_op"), 2.0);
+}
