@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use coretally::internal::units::{number, time};
-use coretally::internal::{Machine, Page, Part, Share, Table};
+use coretally::internal::{DramMethod, Machine, Page, Part, Share, Table};
 use coretally::{Figure, Phase, Report, Source};
 
 use super::{Measured, Subject, sources};
@@ -210,7 +210,11 @@ fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
     };
     let columns = Vec::from_iter(nodes.iter().map(name));
     let drawing = heat_map(&columns, &Vec::from_iter(chips.into_iter().map(row)));
-    let title = "DRAM GiB/s, from chip to node";
+    let title = match cells[0].method {
+        DramMethod::Controllers => "DRAM GiB/s that each chip served, to the whole machine",
+        DramMethod::Fills => "DRAM fills in GiB/s, from chip to node",
+        _ => "DRAM GiB/s, from chip to node",
+    };
     Some(Picture::new(title, source, drawing))
 }
 

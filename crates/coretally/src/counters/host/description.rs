@@ -32,3 +32,16 @@ fn describe(kernel: &dyn Kernel) -> BTreeMap<String, String> {
     let read = |path: String| kernel.file(&path).map(|text| (path, text));
     paths.into_iter().filter_map(read).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::counters::tests::machines::one_for_each_row;
+
+    #[test]
+    fn holds_every_file_that_a_machine_is_played_from() {
+        for (kernel, ..) in one_for_each_row() {
+            let kernel = kernel.paranoid(2);
+            assert_eq!(super::describe(&kernel), kernel.files);
+        }
+    }
+}
