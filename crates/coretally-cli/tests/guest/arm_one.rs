@@ -38,7 +38,8 @@ fn a_known_loop_is_counted_by_both_read_paths() {
         assert_eq!(phase.reads_in_user_space(), in_user_space);
         let counted = |name| value(&phase, name, Source::Hardware);
         assert_near(counted("instructions:u_per_op"), instructions(), 0.001);
-        assert_near(counted("instructions_per_op"), instructions(), 0.01);
+        // With the kernel's share, which here is the timer's interrupts.
+        assert_near(counted("instructions_per_op"), instructions(), 0.005);
         assert_near(counted("instructions_per_cycle"), 0.5, 0.001);
     }
 }
@@ -82,7 +83,7 @@ fn every_way_to_name_an_event_counts_the_same() {
         "cpu/event=0x8/u",
         "cpu/inst_retired/u",
     ];
-    let phase = adds(&names, 10);
+    let phase = adds(&names, 100);
     for name in names {
         let counted = value(&phase, &format!("{name}_per_op"), Source::Hardware);
         assert_near(counted, instructions(), 0.001);
@@ -99,7 +100,7 @@ fn more_events_than_counters_are_scaled() {
     let events = Vec::from_iter((0..14).map(|n| format!("cpu/inst_retired,name=i{n}/u")));
     let phase = adds(&Vec::from_iter(events.iter().map(String::as_str)), 200);
     for name in (0..14).map(|n| format!("i{n}_per_op")) {
-        assert_near(value(&phase, &name, Source::Scaled), instructions(), 0.02);
+        assert_near(value(&phase, &name, Source::Scaled), instructions(), 0.01);
         assert!((0.2..0.7).contains(&phase.figure(&name).share().unwrap()));
     }
 }
@@ -118,7 +119,7 @@ fn counts_agree_with_perf_stat() {
         (ours, perfs)
     };
     let (short, long) = (both(1000), both(1_000_000));
-    assert_near(long.0 - short.0, long.1 - short.1, 0.005);
+    assert_near(long.0 - short.0, long.1 - short.1, 0.001);
 }
 
 #[test]
@@ -177,10 +178,7 @@ fn running_out_of_descriptors_costs_only_figures() {
     let events = Vec::from_iter((0..20).map(|n| format!("cpu/inst_retired,name=i{n}/")));
     let mut command = under("ulimit -n 12;", "bench chase --size 4K --ops 9 --events");
     let run = json(command.arg(events.join(",")));
-    assert_says(
-        &run["phases"][0]["all"]["figures"]["i19_per_op"],
-        "ulimit -n",
-    );
+    assert_says(&run["phases"][0]["all"]["figures"], "ulimit -n");
 }
 
 #[test]

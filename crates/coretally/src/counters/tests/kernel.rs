@@ -15,6 +15,9 @@ use crate::machine::{Cpu, Machine};
 
 pub(crate) const SECOND: u64 = 1_000_000_000;
 
+/// The error number that a request gets, if any.
+type Refusal = dyn Fn(&Request) -> Option<i32> + Send + Sync;
+
 pub(crate) struct Scripted {
     pub(crate) machine: Machine,
     /// By path, as `doctor --save` writes them.
@@ -25,7 +28,7 @@ pub(crate) struct Scripted {
     pub(crate) taken: usize,
     /// An event's counts per second.
     pub(crate) rate: fn(&Request) -> u64,
-    pub(crate) refusal: Box<dyn Fn(&Request) -> Option<i32> + Send + Sync>,
+    pub(crate) refusal: Box<Refusal>,
     pub(super) opened: Mutex<Vec<Weak<Live>>>,
 }
 
