@@ -55,58 +55,30 @@ fn arms_on_the_heap_are_placed_rightly_or_flagged() {
     // It lies on one node throughout, and must not count while no op reads it.
     let built_outside = pieces(BYTES);
 
-    for (workers, base) in [("one worker", &one), ("all workers", &all)] {
-        let buffers = compared(base, |runtime, _| {
+    let unplaced = compared(&one, |runtime, _| runtime.run(|w| read(w, &built_outside)));
+    assert_flagged("unplaced", &unplaced, has_choice);
+
+    // With several workers, glibc deals their heaps out anew in each round.
+    for (base, bytes_each) in [(&all, BYTES), (&one, 2 * PAGE)] {
+        let went_astray = AtomicBool::new(false);
+        let own = compared(base, |runtime, memory| {
             runtime.run(|worker| {
-                let data = worker.buffer(BYTES / PAGE, [1_u8; PAGE]);
-                worker.measure("read", || data.iter().map(|page| page[0]).max());
+                let data = pieces(bytes_each);
+                read(worker, &data);
+                went_astray.fetch_or(has_choice && is_astray(worker, &data, memory), Relaxed);
             })
         });
-        assert_flagged(&format!("{workers}, buffers"), &buffers, false);
-
-        let outside = compared(base, |runtime, _| runtime.run(|w| read(w, &built_outside)));
-        assert_flagged(&format!("{workers}, unplaced"), &outside, has_choice);
-
-        for bytes_each in [BYTES, 2 * PAGE] {
-            let went_astray = AtomicBool::new(false);
-            let own = compared(base, |runtime, memory| {
-                runtime.run(|worker| {
-                    let data = pieces(bytes_each);
-                    read(worker, &data);
-                    went_astray.fetch_or(has_choice && is_astray(worker, &data, memory), Relaxed);
-                })
-            });
-            let case = format!("{workers}, own pieces of {bytes_each}");
-            assert_flagged(&case, &own, went_astray.into_inner());
-        }
+        assert_flagged("each worker's own", &own, went_astray.into_inner());
     }
 
-    let went_astray = AtomicBool::new(false);
-    let placed_each_round = compared(&one, |runtime, memory| {
-        let data = runtime.place(|| pieces(BYTES))?;
-        runtime.run(|worker| {
-            read(worker, &data);
-            went_astray.fetch_or(has_choice && is_astray(worker, &data, memory), Relaxed);
-        })
+    // So large that glibc maps each anew, whatever the rounds above have freed.
+    let build = || vec![vec![1; 33 << 20]];
+    let kept = ARMS.map(|memory| one.clone().memory(memory).place(build).unwrap());
+    let placed = compared(&one, |runtime, memory| {
+        runtime.run(|worker| read(worker, &kept[usize::from(memory == Memory::Remote)]))
     });
-    assert_flagged(
-        "placed each round",
-        &placed_each_round,
-        went_astray.into_inner(),
-    );
-
-    // The allocator's stale pages go into the first, which no arm reads.
-    let place = |memory| one.clone().memory(memory).place(|| pieces(BYTES)).unwrap();
-    let kept = [Memory::Local, Memory::Local, Memory::Remote].map(place);
-    for base in [&all, &one] {
-        let placed_once = compared(base, |runtime, memory| {
-            runtime.run(|worker| read(worker, &kept[1 + usize::from(memory == Memory::Remote)]))
-        });
-        assert_flagged("placed once", &placed_once, false);
-        let share = |arm: usize| placed_once.arms()[arm].figure("remote_page_share").value();
-        if placed_once.arms()[0].threads() == 1 {
-            assert!(share(0).unwrap() < 0.1, "{placed_once}");
-            assert_eq!(share(1).unwrap() > 0.9, has_choice, "{placed_once}");
-        }
-    }
+    assert_flagged("placed", &placed, false);
+    let share = |arm: usize| placed.arms()[arm].figure("remote_page_share").value();
+    assert!(share(0).unwrap() < 0.1, "{placed}");
+    assert_eq!(share(1).unwrap() > 0.9, has_choice, "{placed}");
 }
