@@ -17,6 +17,15 @@ const POLICY_FOR_FRAMES: &str = "; script-src 'unsafe-inline'";
 const FRAME_START: &str = "<!DOCTYPE html><style>body { margin: 0 } body > svg { display: block }\
     </style><script>history.replaceState = () => {}</script>";
 
+const SOURCES: [(&str, &str); 6] = [
+    ("hardware", "a PMU counted it all the time."),
+    ("scaled", "a PMU counted part of the time, and the count was scaled up."),
+    ("software", "the kernel, a timer or the program counted it."),
+    ("estimated", "without a PMU, cycles are CPU time times the core's measured clock."),
+    ("declared", "the workload said how many bytes it moved; the pages' homes were read back."),
+    ("modelled", "it comes from the memory model, not from this machine."),
+];
+
 pub(super) fn render<D: Document>(document: &D) -> Result<String> {
     let (page, pictures) = (document.page(), document.pictures()?);
     let mut sections = vec![Vec::new()];
@@ -48,6 +57,7 @@ pub(super) fn render<D: Document>(document: &D) -> Result<String> {
                     @let warnings = if number == 0 { document.warnings() } else { &[] };
                     (section(parts, warnings, &pictures_in(number)))
                 }
+                (glossary(&pictures))
             }
         }
     };
@@ -74,6 +84,17 @@ fn section(parts: &[&Part], warnings: &[String], pictures: &[&Picture]) -> Marku
                 div.pictures { @for picture in alike { (figure(picture)) } }
             }
             @for part in rest { (draw(part)) }
+        }
+    }
+}
+
+/// Explains the sources that the pictures name, for a reader who has only this page.
+fn glossary(pictures: &[Picture]) -> Markup {
+    let is_named = |(name, _): &(&str, _)| pictures.iter().any(|p| p.source.contains(name));
+    let named = Vec::from_iter(SOURCES.into_iter().filter(is_named));
+    html! {
+        @if !named.is_empty() {
+            footer { @for (name, meaning) in named { p { b { (name) } ": " (meaning) } } }
         }
     }
 }

@@ -78,20 +78,18 @@ impl Axis {
             .collect()
     }
 
-    /// All labels share one unit, and have no more digits than the step needs.
+    /// In the largest unit that fits, with no more digits than it needs.
     fn label(&self, value: f64) -> String {
         let units = match self.unit {
             Unit::Number => &["", " k", " M", " G", " T"][..],
             Unit::Nanoseconds => &[" ns", " µs", " ms", " s"],
             Unit::Suffix(suffix) => &[suffix],
         };
-        let power = ((self.high.abs() / 2.0).log10() / 3.0) as usize;
-        let power = power.min(units.len() - 1);
-        let scale = 1000f64.powi(power as i32);
-        let decimals = (-(self.step / scale).log10() - 1e-6).ceil().min(9.0) as usize;
-        match value {
+        let power = ((value.abs().log10() / 3.0) as usize).min(units.len() - 1);
+        // Single precision drops the error of multiplying a step such as 0.1.
+        match (value / 1000f64.powi(power as i32)) as f32 {
             0.0 => "0".into(),
-            _ => format!("{:.decimals$}{}", value / scale, units[power]),
+            scaled => format!("{scaled}{}", units[power]),
         }
     }
 }
@@ -110,12 +108,12 @@ mod tests {
     }
 
     #[test]
-    fn ticks_are_round_and_share_a_unit() {
+    fn ticks_are_round() {
         assert_eq!(labels(&Axis::from_zero([7.3e6])), "0|2 M|4 M|6 M|8 M");
         let ratios = Axis::around([0.93, 1.12]).with_suffix("×");
-        assert_eq!(labels(&ratios), "0.90×|0.95×|1.00×|1.05×|1.10×|1.15×");
+        assert_eq!(labels(&ratios), "0.9×|0.95×|1×|1.05×|1.1×|1.15×");
         let window = Axis::exactly([0.0, 1.003e9]).in_nanoseconds();
-        assert_eq!(labels(&window), "0|500 ms|1000 ms");
+        assert_eq!(labels(&window), "0|500 ms|1 s");
         assert_eq!(window.share(1.003e9), 1.0);
     }
 
