@@ -13,6 +13,6 @@ pub use crate::machine::system::page_homes;
 pub use crate::machine::topology::{Cache, CacheKind, Cpu, Machine, Node};
 pub use crate::report::call_tree::{CallTree, Cost, FlatRow, Frame, Stack};
 pub use crate::report::dram::DramCell;
-pub use crate::report::outline::Share;
+pub use crate::report::outline::{Share, numbered};
 pub use crate::report::page::{Page, Part, Table, printable};
 pub use crate::runtime::Round;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use coretally::Report;
+use coretally::{Comparison, Report};
 
+use crate::documents::matrix::Matrix;
 use crate::explain::show::{
     blocks::BlocksView, cache::CacheView, lines::LinesView, routines::RoutinesView,
 };
@@ -21,6 +22,8 @@ type Renderer = fn(&Saved, &Output) -> Result<()>;
 
 const KINDS: &[(&str, Renderer)] = &[
     kind::<Report>(),
+    kind::<Comparison>(),
+    kind::<Matrix>(),
     kind::<CacheView>(),
     kind::<LinesView>(),
     kind::<RoutinesView>(),

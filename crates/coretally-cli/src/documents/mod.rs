@@ -1,11 +1,13 @@
 //! The results that can be saved and loaded again: their pictures, their CSV, and what `diff` sees.
 
+mod comparison;
+pub(crate) mod matrix;
 mod run;
 
 use std::collections::BTreeSet;
 
 use coretally::Figure;
-use coretally::internal::Machine;
+use coretally::internal::{Machine, Page, Part};
 
 use crate::input::saved::Kind;
 
@@ -36,5 +38,11 @@ pub(crate) fn sources<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Opti
     let names = Vec::from_iter(sources.iter().map(ToString::to_string));
     (!names.is_empty()).then(|| names.join(", "))
 }
-mod comparison;
-pub(crate) mod matrix;
+
+/// Each heading with its section's number.
+fn headings(page: &Page) -> impl Iterator<Item = (usize, &String)> {
+    (1..).zip(page.parts.iter().filter_map(|part| match part {
+        Part::Heading(heading) => Some(heading),
+        _ => None,
+    }))
+}

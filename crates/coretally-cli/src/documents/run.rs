@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use coretally::internal::units::{number, time};
-use coretally::internal::{DramMethod, Machine, Page, Part, Share, Table};
+use coretally::internal::{DramMethod, Machine, Page, Share, Table};
 use coretally::{Figure, Phase, Report, Source};
 
-use super::{Measured, Subject, sources};
+use super::{Measured, Subject, headings, sources};
 use crate::output::charts::{Axis, Cell, Lane, Shape, heat_map, lanes};
 use crate::output::picture::{Drawing, Picture};
 use crate::output::{Document, Format, Writer};
@@ -32,12 +32,8 @@ impl Document for Report {
     }
 
     fn pictures(&self) -> Result<Vec<Picture>> {
-        let parts = Report::page(self).parts;
-        let headings = parts.iter().filter_map(|part| match part {
-            Part::Heading(heading) => Some(heading),
-            _ => None,
-        });
-        let mut sections = (1..).zip(headings);
+        let page = Report::page(self);
+        let mut sections = headings(&page);
         let mut pictures = Vec::new();
         for phase in self.phases() {
             let start = format!("{}: ", phase.name());

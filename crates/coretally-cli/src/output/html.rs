@@ -19,11 +19,23 @@ const FRAME_START: &str = "<!DOCTYPE html><style>body { margin: 0 } body > svg {
 
 const SOURCES: [(&str, &str); 6] = [
     ("hardware", "a PMU counted it all the time."),
-    ("scaled", "a PMU counted part of the time, and the count was scaled up."),
+    (
+        "scaled",
+        "a PMU counted part of the time, and the count was scaled up.",
+    ),
     ("software", "the kernel, a timer or the program counted it."),
-    ("estimated", "without a PMU, cycles are CPU time times the core's measured clock."),
-    ("declared", "the workload said how many bytes it moved; the pages' homes were read back."),
-    ("modelled", "it comes from the memory model, not from this machine."),
+    (
+        "estimated",
+        "without a PMU, cycles are CPU time times the core's measured clock.",
+    ),
+    (
+        "declared",
+        "the workload said how many bytes it moved; the pages' homes were read back.",
+    ),
+    (
+        "modelled",
+        "it comes from the memory model, not from this machine.",
+    ),
 ];
 
 pub(super) fn render<D: Document>(document: &D) -> Result<String> {

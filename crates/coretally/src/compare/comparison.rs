@@ -168,6 +168,13 @@ impl Arm {
         self.efficiency
     }
 
+    /// Its settings, then what its workers said about their workload.
+    #[doc(hidden)]
+    pub fn conditions(&self) -> Vec<(String, String)> {
+        let settings = (self.settings.iter()).map(|s| (s.name.clone(), s.value.clone()));
+        settings.chain(self.labels.clone()).collect()
+    }
+
     #[doc(hidden)]
     pub fn figures(&self) -> &BTreeMap<String, Figure> {
         &self.figures

@@ -1,6 +1,6 @@
 //! The JSON form of a report. Loading it uses only the raw readings, never the derived figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,6 +15,8 @@ use crate::machine::{ChipId, CpuId, NodeId};
 
 const KIND: &str = "run";
 const VERSION: u32 = 1;
+/// A small file can multiply out to any size. A phase of 192 workers has about 4,000.
+const MAX_CELLS: usize = 4_000_000;
 
 #[derive(Serialize, Deserialize)]
 struct Document<Phases, Context, Warnings> {
@@ -85,6 +87,13 @@ fn row<'a, Key>(key: Key, part: &Phase, formulas: &'a [(String, Formula)]) -> Ro
 }
 
 impl Phase {
+    /// About how many cells its tables have: workers by figures, and chips by nodes.
+    fn cells(&self, context: &Context) -> usize {
+        let homes = BTreeSet::from_iter(self.dram().into_iter().map(|cell| cell.node));
+        let nodes = homes.len() + context.machine.nodes.len();
+        self.workers().len() * self.formulas().len() + (self.chips().len() + 1) * nodes
+    }
+
     pub(super) fn formulas_with_averages(&self) -> Vec<(String, Formula)> {
         let plain = self.formulas();
         let averaged = (plain.iter())
@@ -153,10 +162,21 @@ impl<'de> Deserialize<'de> for Report {
                 saved.kind, saved.version
             )));
         }
-        let phases = saved.phases.into_iter();
+        let phases = Vec::from_iter(
+            saved
+                .phases
+                .into_iter()
+                .map(|saved| Phase::new(saved.readings)),
+        );
+        let cells = phases.iter().map(|phase| phase.cells(&saved.context));
+        if cells.fold(0, usize::saturating_add) > MAX_CELLS {
+            return Err(D::Error::custom(format!(
+                "its readings give more than {MAX_CELLS} figures, the limit for a run"
+            )));
+        }
         Ok(Self {
             context: saved.context,
-            phases: phases.map(|saved| Phase::new(saved.readings)).collect(),
+            phases,
             warnings: saved.warnings,
         })
     }

@@ -63,14 +63,20 @@ impl Report {
         settings.chain(self.context.labels.clone()).collect()
     }
 
-    /// Phases that share a name are numbered from the second on: `get`, `get#2`.
+    /// Each phase with its [numbered] name.
     #[doc(hidden)]
     pub fn numbered_phases(&self) -> Vec<(String, &Phase)> {
-        let mut uses = HashMap::<_, usize>::new();
-        let mut name = |name| match *uses.entry(name).and_modify(|n| *n += 1).or_insert(1) {
-            1 => String::from(name),
-            number => format!("{name}#{number}"),
-        };
-        (self.phases.iter().map(|phase| (name(phase.name()), phase))).collect()
+        let names = numbered(self.phases.iter().map(Phase::name));
+        names.into_iter().zip(&self.phases).collect()
     }
+}
+
+/// Numbers a name from its second use on: `get`, `get#2`.
+pub fn numbered<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut uses = HashMap::<_, usize>::new();
+    let number = |name| match *uses.entry(name).and_modify(|n| *n += 1).or_insert(1) {
+        1 => String::from(name),
+        number => format!("{name}#{number}"),
+    };
+    names.map(number).collect()
 }

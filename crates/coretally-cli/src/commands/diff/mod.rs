@@ -7,9 +7,10 @@ mod gate;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use coretally::Report;
+use coretally::{Comparison, Report};
 
 use crate::documents::Measured;
+use crate::documents::matrix::Matrix;
 use crate::input::saved::Saved;
 use crate::output::Output;
 use document::Difference;
@@ -39,7 +40,7 @@ pub(crate) struct Diff {
 
 type Differ = fn(&Diff, &Saved, &Saved) -> Result<Difference>;
 
-const KINDS: &[(&str, Differ)] = &[kind::<Report>()];
+const KINDS: &[(&str, Differ)] = &[kind::<Report>(), kind::<Comparison>(), kind::<Matrix>()];
 
 const fn kind<T: Measured>() -> (&'static str, Differ) {
     (T::KIND, |diff, old, new| {

@@ -1,5 +1,7 @@
 //! Bandwidth and latency from every chip to every node, as plain data.
 
+mod forms;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::saved::Kind;
 use crate::output::Document;
+use crate::output::picture::Picture;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Matrix {
@@ -94,6 +97,9 @@ impl Matrix {
 }
 
 impl Document for Matrix {
+    const CSV: Option<fn(&Self) -> Table> = Some(forms::tidy);
+    const TITLE: &'static str = "From every chip to every node";
+
     fn page(&self) -> Page {
         let mut page = Page::default();
         page.text(self.machine.summary());
@@ -114,6 +120,10 @@ impl Document for Matrix {
             page.text("n/a: the firmware gives none, as is usual with one node.");
         }
         page
+    }
+
+    fn pictures(&self) -> anyhow::Result<Vec<Picture>> {
+        Ok(forms::heat_maps(self))
     }
 
     fn warnings(&self) -> &[String] {

@@ -1,9 +1,6 @@
 //! Charts of plain numbers. Across the page they are laid out in percent and their labels are
 //! HTML, so text keeps its size at any width and no name can run into another.
 
-// Until the commands that draw have landed.
-#![allow(dead_code, unused_imports)]
-
 mod axis;
 mod curve;
 mod heat_map;

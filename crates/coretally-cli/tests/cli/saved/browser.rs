@@ -7,8 +7,8 @@ use std::time::Duration;
 use assert_cmd::Command;
 use serde_json::Value;
 
-use super::{HOSTILE, SAMPLES, made_up, rendered, sample};
-use crate::support::{list, text};
+use super::{HOSTILE, SAMPLES, file, made_up, rendered, report, sample, sample_path};
+use crate::support::{coretally, list, text};
 
 /// What `inspect.html` found on each page, as wide as a desktop's window and as a phone's.
 fn inspect(pages: &[(&str, String)], scheme: &str) -> Vec<Value> {
@@ -53,8 +53,19 @@ const FLAGS: &str = "--headless --dump-dom --allow-file-access-from-files --hide
 #[test]
 fn pages_are_readable_in_light_and_dark_and_at_192_workers() {
     let hostile = made_up::named(sample("run-1"), &HOSTILE.repeat(4));
+    let large = file(made_up::run(8, 24).to_string());
     let mut pages = vec![
-        ("192-workers", rendered(&made_up::run(8, 24), "html")),
+        ("192-workers", text(&mut report(&large, "html"))),
+        ("scaling", rendered(&made_up::scaling(), "html")),
+        ("matrix", rendered(&made_up::matrix(8), "html")),
+        (
+            "diff",
+            text(
+                coretally("diff --format html")
+                    .arg(sample_path("run-1"))
+                    .arg(large.path()),
+            ),
+        ),
         ("hostile", rendered(&hostile, "html")),
     ];
     pages.extend(
@@ -73,6 +84,7 @@ fn pages_are_readable_in_light_and_dark_and_at_192_workers() {
             match page["name"].as_str().unwrap() {
                 "192-workers" => assert_eq!([&page["windows"], &page["heat_cells"]], [192, 64]),
                 "run-1" => assert_eq!([&page["windows"], &page["heat_cells"]], [2, 1]),
+                "matrix" => assert_eq!(page["heat_cells"], 3 * 64),
                 _ => {}
             }
         }

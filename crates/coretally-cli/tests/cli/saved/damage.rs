@@ -44,6 +44,20 @@ fn a_file_past_the_limit_is_refused() {
     assert_fails(&mut report(&saved, "text"), 1, "larger than 256 MiB");
 }
 
+#[test]
+fn a_small_file_that_multiplies_out_is_refused() {
+    let mut run = sample("run-1");
+    let readings = &mut run["phases"][0]["readings"];
+    let field = json!({"name": "wide", "offset": 0, "elements": 32});
+    readings["stats"][0]["fields"] = vec![field; 1000].into();
+    readings["workers"] = vec![readings["workers"][0].clone(); 200].into();
+    assert_fails(
+        &mut report(&file(run.to_string()), "json"),
+        1,
+        "the limit for a run",
+    );
+}
+
 /// The pointers to its numbers and lists, grouped by their last key.
 fn spots(value: &Value, pointer: String, key: &str, found: &mut BTreeMap<String, Vec<String>>) {
     match value {

@@ -141,6 +141,32 @@ fn warns_when_machines_settings_or_sources_differ() {
 }
 
 #[test]
+fn gates_comparisons_and_matrices_in_each_figure_s_direction() {
+    for (name, pointer, figure, more_is_better) in [
+        ("compare-1", "/arms/1/speedup", "--figure speedup", true),
+        (
+            "matrix-1",
+            "/cells/0/figures/dram_gib_per_second/value",
+            "",
+            true,
+        ),
+        (
+            "matrix-1",
+            "/cells/0/figures/latency_ns/value",
+            "--figure latency_ns",
+            false,
+        ),
+    ] {
+        let (less, mut more) = (sample(name), sample(name));
+        let value = more.pointer_mut(pointer).unwrap();
+        *value = (value.as_f64().unwrap() * 2.0).into();
+        let flags = format!("--threshold 5% {figure}");
+        diff(&less, &more, &flags).code(i32::from(!more_is_better));
+        diff(&more, &less, &flags).code(i32::from(more_is_better));
+    }
+}
+
+#[test]
 fn takes_only_two_of_one_kind() {
     let other = json!({"kind": "topology", "version": 1});
     assert_tells(&diff(&run(1), &other, "").code(1), "give two of one kind");

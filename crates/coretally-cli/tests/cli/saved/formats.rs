@@ -10,9 +10,22 @@ fn a_live_result_comes_back_byte_for_byte() {
     for command in [
         "bench kv --ops 2000 --size 1M",
         "bench triad --ops 3 --size 4M",
+        "bench counters --ops 1000 --pin compact --pin scatter --budget 1ms",
+        "matrix --size 1M --duration 1ms",
     ] {
         let live = text(coretally(command).args(["--format", "json"]));
         assert_eq!(text(&mut report(&file(&live), "json")), live, "{command}");
+    }
+}
+
+#[test]
+fn a_saved_run_renders_as_the_live_one_did() {
+    for format in ["text", "csv", "html"] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut bench = coretally(&format!("bench kv --ops 2000 --size 1M --format {format}"));
+        let live = text(bench.env("CORETALLY_SAVE", folder.path()));
+        let saved = fs::read_dir(&folder).unwrap().next().unwrap().unwrap();
+        assert_eq!(text(&mut report(&saved.path(), format)), live);
     }
 }
 
@@ -173,6 +186,18 @@ fn each_phase_has_its_pictures_under_its_own_heading() {
 }
 
 #[test]
+fn an_arm_s_name_stays_text() {
+    let mut comparison = sample("compare-1");
+    comparison["arms"][1]["name"] = HOSTILE.into();
+    comparison["arms"][1]["settings"][1]["value"] = HOSTILE.into();
+    let page = rendered(&comparison, "html");
+    assert!(page.contains("&lt;img id=") && !page.contains("<img") && !page.contains('\x1b'));
+    let rows = csv_rows(&rendered(&comparison, "csv"));
+    assert!(rows.last().unwrap()["arm"].starts_with("'=1+1"));
+}
+
+#[test]
 fn a_format_without_meaning_is_wrong_usage() {
-    assert_fails(&mut coretally("topology --format folded"), 2, "folded");
+    let mut command = coretally("matrix --duration 1h --format folded");
+    assert_fails(&mut command, 2, "folded");
 }

@@ -61,3 +61,45 @@ pub(super) fn named(mut run: Value, name: &str) -> Value {
     run["warnings"] = json!([name]);
     run
 }
+
+/// Scaling up to 192 threads that levels off.
+pub(super) fn scaling() -> Value {
+    let mut comparison = sample("compare-1");
+    let model = comparison["arms"][1].clone();
+    let arm = |threads: u32| {
+        let speedup = f64::from(threads) / (1.0 + f64::from(threads - 1) / 150.0);
+        let mut arm = model.clone();
+        arm["name"] = format!("{threads} threads").into();
+        arm["threads"] = threads.into();
+        arm["efficiency"] = (speedup / f64::from(threads)).into();
+        for (key, factor) in [("low", 0.93), ("speedup", 1.0), ("high", 1.07)] {
+            arm[key] = (speedup * factor).into();
+        }
+        arm
+    };
+    let arms = comparison["arms"].as_array_mut().unwrap();
+    arms.splice(1.., [2, 4, 8, 16, 32, 64, 96, 128, 192].map(arm));
+    comparison
+}
+
+/// Each hop costs bandwidth and time, and one node could not be measured.
+pub(super) fn matrix(chips: u64) -> Value {
+    let mut matrix = sample("matrix-1");
+    let cell = |(chip, node): (u64, u64)| {
+        let hops = u64::from((chip ^ node).count_ones());
+        let figure = |value, source| match node {
+            3 => json!({"value": null, "reason": "it is full"}),
+            _ => json!({"value": value, "source": source}),
+        };
+        json!({
+            "chip": chip, "node": node, "threads": 24, "cpu": 24 * chip, "distance": 10 + 6 * hops,
+            "figures": {
+                "dram_gib_per_second": figure(90 / (1 + hops), "declared"),
+                "latency_ns": figure(85 + 60 * hops, "software"),
+            },
+        })
+    };
+    let routes = (0..chips).flat_map(|chip| (0..chips).map(move |node| (chip, node)));
+    matrix["cells"] = routes.map(cell).collect();
+    matrix
+}
