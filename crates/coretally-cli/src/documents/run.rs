@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use coretally::internal::units::{number, time};
-use coretally::internal::{DramMethod, Machine, Page, Share, Table};
+use coretally::internal::{DramCell, DramMethod, Machine, Page, Share, Table};
 use coretally::{Figure, Phase, Report, Source};
 
 use super::{Measured, Subject, headings, sources};
-use crate::output::charts::{Axis, Cell, Lane, Shape, heat_map, lanes};
+use crate::output::charts::{Axis, Cell, Lane, Shape, bars, heat_map, lanes};
 use crate::output::picture::{Drawing, Picture};
 use crate::output::{Document, Format, Writer};
 use crate::profile;
 
-const HEADLINES: [(&str, &str); 5] = [
+const HEADLINES: [(&str, &str); 6] = [
     ("ops_per_second", "ops/s"),
     ("cycles_per_op", "cycles/op"),
+    ("latency_p99_ns", "p99 ns"),
     ("dram_gib_per_second", "DRAM GiB/s"),
     ("gc_reuse", "GC reuse"),
     ("bytes_per_key", "bytes/key"),
@@ -184,22 +185,38 @@ fn parts(length: f64, workers: &[Share]) -> impl Iterator<Item = Shape> {
 
 fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
     let cells = phase.dram();
-    let source = cells.first()?.source;
+    let method = cells.first()?.method;
+    let source = phase.figure("dram_gib_per_second").provenance();
+    if method == DramMethod::Controllers {
+        let served = |cell: &DramCell| {
+            (
+                format!("chip {}", cell.chip),
+                Figure::new(cell.gib_per_second, cell.source),
+            )
+        };
+        let drawing = bars(&Vec::from_iter(cells.iter().map(served)));
+        return Some(Picture::new(
+            "DRAM GiB/s, by the chip that served",
+            source,
+            drawing,
+        ));
+    }
     let rates = BTreeMap::from_iter(cells.iter().map(|c| ((c.chip, c.node), c.gib_per_second)));
     let chips = BTreeSet::from_iter(cells.iter().map(|cell| cell.chip));
     let mut nodes = BTreeSet::from_iter(cells.iter().map(|cell| cell.node));
-    // A node without traffic is worth showing only where all traffic's nodes are known.
-    if !nodes.contains(&None) {
+    // Traffic whose node is unknown could belong to any cell that is not listed.
+    let unlisted = (!nodes.contains(&None)).then_some(0.0);
+    if unlisted.is_some() {
         nodes.extend(machine.memory_nodes().map(|node| Some(node.id)));
     }
     let name =
         |node: &Option<_>| node.map_or("unknown nodes".into(), |node| format!("node {node}"));
     let row = |chip| {
         let cell = |node: &Option<_>| {
-            let rate = rates.get(&(chip, *node)).copied().unwrap_or(0.0);
+            let rate = rates.get(&(chip, *node)).copied().or(unlisted);
             Cell {
-                value: Some(rate),
-                hint: format!("chip {chip} to {}: {} GiB/s", name(node), number(rate)),
+                value: rate,
+                hint: format!("from chip {chip} to {}", name(node)),
             }
         };
         (format!("chip {chip}"), nodes.iter().map(cell).collect())

@@ -13,9 +13,6 @@ const MAX_OPEN_ROWS: usize = 32;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// A frame inherits the page's policy.
 const POLICY_FOR_FRAMES: &str = "; script-src 'unsafe-inline'";
-/// A sandboxed frame has no address in which a picture could keep its zoom.
-const FRAME_START: &str = "<!DOCTYPE html><style>body { margin: 0 } body > svg { display: block }\
-    </style><script>history.replaceState = () => {}</script>";
 
 const SOURCES: [(&str, &str); 6] = [
     ("hardware", "a PMU counted it all the time."),
@@ -142,7 +139,7 @@ fn figure(picture: &Picture) -> Markup {
                 Drawing::Headline(number) => div.headline { (number) },
                 Drawing::Interactive { svg, pixels_high } => {
                     iframe title=(title) height=(pixels_high) sandbox="allow-scripts allow-modals"
-                        srcdoc={ (FRAME_START) (svg) } {}
+                        srcdoc={ (include_str!("frame.html")) (svg) } {}
                 }
             }
             @if let Some(note) = &picture.note { p.note { (printable(note)) } }

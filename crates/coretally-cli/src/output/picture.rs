@@ -1,8 +1,5 @@
 //! What an HTML page shows beside its tables.
 
-// Until the commands that draw have landed.
-#![allow(dead_code)]
-
 use maud::Markup;
 
 pub(crate) struct Picture {

@@ -7,7 +7,9 @@ use inferno::flamegraph::{self, Options};
 use crate::output::picture::{Drawing, Picture};
 
 /// Room for inferno's title and its line of details.
-const MARGIN_PIXELS: usize = 110;
+const MARGIN_PIXELS: usize = 90;
+/// inferno does not check its sums for overflow.
+const MAX_TOTAL: u64 = u64::MAX / 1024;
 
 /// A line for each stack with a cost: `main;parse;next 120`.
 pub(super) fn stacks(tree: &CallTree, cost: usize) -> String {
@@ -33,8 +35,11 @@ fn frame_name(name: &str) -> String {
     }
 }
 
-/// `None` if nothing has this cost.
+/// `None` if nothing has this cost, or if a damaged file has too much of it to add up.
 pub(crate) fn flame_graph(tree: &CallTree, cost: usize, title: &str) -> Result<Option<Picture>> {
+    if tree.totals()[cost] > MAX_TOTAL {
+        return Ok(None);
+    }
     let stacks = stacks(tree, cost);
     let Some(depth) = stacks.lines().map(|line| line.split(';').count()).max() else {
         return Ok(None);

@@ -61,7 +61,12 @@ impl Phase {
         let figures = |part: &Phase, formulas: &[(String, _)]| {
             let ops = Figure::new(part.ops() as f64, Source::Software);
             let rest = (formulas.iter()).map(|(name, f)| (name.clone(), part.evaluate(*f)));
-            Vec::from_iter([("ops".into(), ops)].into_iter().chain(rest))
+            Vec::from_iter(
+                [("ops".into(), ops)]
+                    .into_iter()
+                    .chain(rest)
+                    .chain(part.region_figures()),
+            )
         };
         let of = |scope| Subject {
             scope,

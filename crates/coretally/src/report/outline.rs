@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::regions::TICKS;
 use super::{Phase, Report};
-use crate::figure::Figure;
+use crate::figure::{Figure, Source};
 use crate::machine::{ChipId, Machine};
 
 /// One worker's part in a phase.
@@ -27,7 +28,29 @@ impl Phase {
     #[doc(hidden)]
     pub fn figures(&self) -> Vec<(String, Figure)> {
         let formulas = self.formulas().into_iter();
-        (formulas.map(|(name, formula)| (name, self.evaluate(formula)))).collect()
+        let figures = formulas.map(|(name, formula)| (name, self.evaluate(formula)));
+        figures.chain(self.region_figures()).collect()
+    }
+
+    /// Each region's calls and costs, named as [`figure`](Self::figure) takes them.
+    pub(super) fn region_figures(&self) -> Vec<(String, Figure)> {
+        let tree = self.call_tree().unwrap_or_default();
+        let mut figures = Vec::new();
+        for row in tree.flat() {
+            let (region, calls) = (&tree.frames[row.frame].name, row.calls as f64);
+            let per_op = Figure::new(calls / self.ops() as f64, Source::Software);
+            figures.push((format!("{region}.calls_per_op"), per_op));
+            for (prefix, totals) in [("", &row.inclusive), ("self_", &row.exclusive)] {
+                let costs = tree.costs.iter().zip(totals);
+                figures.extend(costs.filter(|(cost, _)| cost.name != TICKS).map(
+                    |(cost, &total)| {
+                        let name = format!("{region}.{prefix}{}_per_call", cost.name);
+                        (name, Figure::new(total as f64 / calls, cost.source))
+                    },
+                ));
+            }
+        }
+        figures
     }
 
     /// Each worker's part.

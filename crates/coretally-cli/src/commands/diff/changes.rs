@@ -99,7 +99,10 @@ pub(super) fn doubts<T: Measured>(old: &T, new: &T, changes: &[Change]) -> Vec<S
     let machines = [old, new].map(|result| {
         let machine = result.machine();
         let caches = machine.cache_bytes(&machine.cpus.iter().map(|cpu| cpu.id).collect());
-        format!("{}, {} of cache", machine.summary(), size(caches as f64))
+        match caches {
+            0 => machine.summary(),
+            _ => format!("{}, {} of cache", machine.summary(), size(caches as f64)),
+        }
     });
     if machines[0] != machines[1] {
         doubts.push(format!(

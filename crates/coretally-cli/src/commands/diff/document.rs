@@ -73,7 +73,12 @@ impl Document for Difference {
         let picture = |(section, (_, mut changes)): (usize, (_, Vec<&Change>))| {
             changes.retain(|change| change.change.is_some());
             let source = sources(changes.iter().flat_map(|change| [&change.old, &change.new]))?;
-            let axis = Axis::from_zero(changes.iter().map(|change| percent(change)));
+            let axis = Axis::exactly(
+                changes
+                    .iter()
+                    .map(|change| percent(change))
+                    .chain([-5.0, 5.0]),
+            );
             let rows = Vec::from_iter(changes.into_iter().map(lane));
             let drawing = lanes(&rows, &axis.with_suffix("%"), Some(0.0));
             Some(Picture::new("Change from old to new", source, drawing).in_section(section))

@@ -15,7 +15,12 @@ pub(crate) struct Cell {
 pub(crate) fn heat_map(columns: &[String], rows: &[(String, Vec<Cell>)]) -> Drawing {
     let cells = rows.iter().flat_map(|(_, cells)| cells);
     let values = cells.filter_map(|cell| cell.value);
-    let greatest = values.fold(0.0, f64::max);
+    let greatest = values.clone().fold(0.0, f64::max);
+    let are_whole = greatest < 1000.0 && values.clone().all(|value| value.fract() == 0.0);
+    let show = |value: f64| match are_whole {
+        true => value.to_string(),
+        false => units::number(value),
+    };
     // From zero, so that cells which hardly differ look alike.
     let scale = Axis::exactly([0.0, greatest]);
     Drawing::Inline(html! {
@@ -26,11 +31,11 @@ pub(crate) fn heat_map(columns: &[String], rows: &[(String, Vec<Cell>)]) -> Draw
                 @for cell in cells {
                     @let heat = scale.share(cell.value.unwrap_or(0.0));
                     td style={ "--heat: " (percent(heat)) } title=(printable(&cell.hint)) {
-                        (cell.value.map_or("n/a".into(), units::number))
+                        (cell.value.map_or("n/a".into(), show))
                     }
                 }
             } }
         }
-        div.legend { "0" span.ramp {} (units::number(greatest)) }
+        div.legend { "0" span.ramp {} (show(greatest)) }
     })
 }

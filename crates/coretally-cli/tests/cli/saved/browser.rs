@@ -52,7 +52,7 @@ const FLAGS: &str = "--headless --dump-dom --allow-file-access-from-files --hide
 
 #[test]
 fn pages_are_readable_in_light_and_dark_and_at_192_workers() {
-    let hostile = made_up::named(sample("run-1"), &HOSTILE.repeat(4));
+    let hostile = made_up::named(&HOSTILE.repeat(4));
     let large = file(made_up::run(8, 24).to_string());
     let mut pages = vec![
         ("192-workers", text(&mut report(&large, "html"))),

@@ -127,8 +127,37 @@ fn csv_holds_the_figures_of_the_json_in_full() {
 }
 
 #[test]
+fn csv_holds_regions_and_latencies() {
+    let run = sample("run-1-regions");
+    let rows = csv_rows(&rendered(&run, "csv"));
+    let value = |name: &str| {
+        rows.iter().find(|row| row["figure"] == name).unwrap()["value"]
+            .parse::<f64>()
+            .unwrap()
+    };
+    let phase = &run["phases"][0];
+    assert_eq!(
+        value("latency_median_ns"),
+        figure(&phase["all"], "latency_median_ns")
+    );
+    let get = list(&phase["regions"]["all"]["flat"])
+        .iter()
+        .find(|row| row["name"] == "get")
+        .unwrap();
+    for (name, costs) in [
+        ("get.ns_per_call", "inclusive"),
+        ("get.self_ns_per_call", "exclusive"),
+    ] {
+        assert_eq!(
+            value(name),
+            get[costs]["ns"].as_f64().unwrap() / get["calls"].as_f64().unwrap()
+        );
+    }
+}
+
+#[test]
 fn names_stay_text_in_every_format() {
-    let run = made_up::named(sample("run-1"), HOSTILE);
+    let run = made_up::named(HOSTILE);
     let saved = file(run.to_string());
     for format in ["text", "csv", "html"] {
         let mut diff = coretally(&format!("diff --format {format}"));

@@ -50,10 +50,12 @@ pub(super) fn run(chips: u64, cores: u64) -> Value {
 }
 
 /// Puts this text wherever a run holds one of the user's.
-pub(super) fn named(mut run: Value, name: &str) -> Value {
+pub(super) fn named(name: &str) -> Value {
+    let mut run = sample("run-1-regions");
     let readings = &mut run["phases"][0]["readings"];
     readings["name"] = name.into();
-    readings["stats"][0]["name"] = name.into();
+    readings["events"][1] = name.into();
+    readings["workers"][0]["regions"]["stacks"][0]["name"] = name.into();
     readings["workers"][0]["role"] = name.into();
     readings["workers"][0]["events"][1] = json!({"unavailable": name});
     run["context"]["labels"][name] = name.into();
