@@ -17,7 +17,16 @@ use tempfile::NamedTempFile;
 
 use crate::support::{coretally, text};
 
-const SAMPLES: &[&str] = &["run-1", "run-1-regions", "compare-1", "matrix-1", "cache-1", "lines-1", "routines-1", "blocks-1"];
+const SAMPLES: &[&str] = &[
+    "run-1",
+    "run-1-regions",
+    "compare-1",
+    "matrix-1",
+    "cache-1",
+    "lines-1",
+    "routines-1",
+    "blocks-1",
+];
 
 /// A name that is markup, a formula and a terminal's command all at once.
 const HOSTILE: &str = "=1+1,\"</title></svg><img id=injected src=x>\x1b[2J";
