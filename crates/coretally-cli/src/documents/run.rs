@@ -196,7 +196,7 @@ fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
         };
         let drawing = bars(&Vec::from_iter(cells.iter().map(served)));
         return Some(Picture::new(
-            "DRAM GiB/s, by the chip that served",
+            "DRAM GiB/s that each chip served, to the whole machine",
             source,
             drawing,
         ));
@@ -223,8 +223,7 @@ fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
     };
     let columns = Vec::from_iter(nodes.iter().map(name));
     let drawing = heat_map(&columns, &Vec::from_iter(chips.into_iter().map(row)));
-    let title = match cells[0].method {
-        DramMethod::Controllers => "DRAM GiB/s that each chip served, to the whole machine",
+    let title = match method {
         DramMethod::Fills => "DRAM fills in GiB/s, from chip to node",
         _ => "DRAM GiB/s, from chip to node",
     };
