@@ -9,7 +9,6 @@ pub use crate::counters::instructions::known_work;
 pub use crate::figure::units;
 pub use crate::machine::free_memory::available_bytes;
 pub use crate::machine::ids::id_list;
-pub use crate::machine::system::page_homes;
 pub use crate::machine::topology::{Cache, CacheKind, Cpu, Machine, Node};
 pub use crate::report::call_tree::{CallTree, Cost, FlatRow, Frame, Stack};
 pub use crate::report::dram::DramCell;

@@ -5,6 +5,7 @@
 //! to its module. A test that changes the guest puts it back, with [`guest::Changed`].
 
 mod guest;
+mod heap;
 mod pages;
 #[expect(dead_code)]
 #[path = "../cli/support.rs"]

@@ -142,3 +142,17 @@ fn without_a_pmu_no_privilege_is_asked_for() {
     assert_says(&ability(&findings, "DRAM per chip")["reason"], "a VM");
     assert_eq!(ability(&findings, "page-faults")["source"], "software");
 }
+
+#[test]
+fn heap_arms_are_placed_rightly_or_flagged() {
+    crate::heap::assert_placed_rightly_or_flagged("0,2");
+}
+
+#[test]
+fn the_matrix_shows_the_firmwares_distances() {
+    let matrix = json(&mut coretally("matrix --size 512K --duration 100ms"));
+    let cells = list(&matrix["cells"]);
+    let is_near = cells.iter().map(|cell| cell["distance"] == 10);
+    assert!(is_near.eq([true, false, false, true]), "{matrix}");
+    assert!(cells.iter().all(|cell| figure(cell, "latency_ns") > 0.0));
+}

@@ -39,7 +39,7 @@ pub(crate) fn page_bytes() -> usize {
 }
 
 /// The node of the page at each address; `None` for a page that was never written.
-pub fn page_homes(addresses: &[usize]) -> io::Result<Vec<Option<NodeId>>> {
+pub(crate) fn page_homes(addresses: &[usize]) -> io::Result<Vec<Option<NodeId>>> {
     let mut status: Vec<c_int> = vec![-1; addresses.len()];
     let (this_process, no_targets, no_flags) = (0 as c_ulong, ptr::null::<c_int>(), 0 as c_ulong);
     // SAFETY: both arrays have the length given. Without targets nothing moves, and the kernel

@@ -1,11 +1,11 @@
-//! Arms on the heap are placed rightly or flagged. Pages are counted for the whole process, so this
-//! is a binary with one test. Only on several nodes, as in the lab's guests, can a page go astray.
+//! Comparisons of data on the heap, on two nodes, against where the kernel says it lies.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use coretally::internal::{Machine, page_homes};
-use coretally::{Compare, Comparison, Error, Memory, Pin, Report, Runtime, Verdict, Worker};
+use coretally::{Compare, Comparison, Error, Memory, Report, Runtime, Verdict, Worker};
+
+use crate::pages::node_of;
 
 const BYTES: usize = 4 << 20;
 const PAGE: usize = 4096;
@@ -33,10 +33,8 @@ fn compared(base: &Runtime, run: impl Fn(&Runtime, Memory) -> Result<Report, Err
 
 /// Whether over a quarter of the data is off the side that it should be on, page by page.
 fn is_astray(worker: &Worker, data: &Pieces, memory: Memory) -> bool {
-    let addresses = bytes_of_each_page(data).map(|byte| std::ptr::from_ref(byte).addr());
-    let homes = page_homes(&Vec::from_iter(addresses)).unwrap();
-    let is_wrong = |home: &&_| (**home == Some(worker.node())) != (memory == Memory::Local);
-    homes.iter().filter(is_wrong).count() > homes.len() / 4
+    let is_wrong = |byte: &&u8| (node_of(*byte) == worker.node().0) != (memory == Memory::Local);
+    bytes_of_each_page(data).filter(is_wrong).count() > BYTES / PAGE / 4
 }
 
 #[track_caller]
@@ -47,16 +45,15 @@ fn assert_flagged(case: &str, comparison: &Comparison, expected: bool) {
     assert!(!expected || remote.verdict() == Verdict::Unclear);
 }
 
-#[test]
-fn arms_on_the_heap_are_placed_rightly_or_flagged() {
-    let has_choice = Machine::this().unwrap().memory_nodes().count() > 1;
+/// `pin` names a CPU on each node.
+pub(crate) fn assert_placed_rightly_or_flagged(pin: &str) {
     let one = Runtime::pinned().threads(1).ops(2);
-    let all = Runtime::pinned().pin(Pin::Scatter).ops(2);
+    let all = Runtime::pinned().pin(pin.parse().unwrap()).ops(2);
     // It lies on one node throughout, and must not count while no op reads it.
     let built_outside = pieces(BYTES);
 
     let unplaced = compared(&one, |runtime, _| runtime.run(|w| read(w, &built_outside)));
-    assert_flagged("unplaced", &unplaced, has_choice);
+    assert_flagged("unplaced", &unplaced, true);
 
     // With several workers, glibc deals their heaps out anew in each round.
     for (base, bytes_each) in [(&all, BYTES), (&one, 2 * PAGE)] {
@@ -65,7 +62,7 @@ fn arms_on_the_heap_are_placed_rightly_or_flagged() {
             runtime.run(|worker| {
                 let data = pieces(bytes_each);
                 read(worker, &data);
-                went_astray.fetch_or(has_choice && is_astray(worker, &data, memory), Relaxed);
+                went_astray.fetch_or(is_astray(worker, &data, memory), Relaxed);
             })
         });
         assert_flagged("each worker's own", &own, went_astray.into_inner());
@@ -80,5 +77,5 @@ fn arms_on_the_heap_are_placed_rightly_or_flagged() {
     assert_flagged("placed", &placed, false);
     let share = |arm: usize| placed.arms()[arm].figure("remote_page_share").value();
     assert!(share(0).unwrap() < 0.1, "{placed}");
-    assert_eq!(share(1).unwrap() > 0.9, has_choice, "{placed}");
+    assert!(share(1).unwrap() > 0.9, "{placed}");
 }
