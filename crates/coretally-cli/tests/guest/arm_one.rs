@@ -4,7 +4,7 @@ use std::fs;
 use std::num::NonZeroU64;
 
 use coretally::internal::known_work;
-use coretally::{Phase, Runtime, Source};
+use coretally::{Phase, Runtime, Source, region};
 use serde_json::Value;
 
 use crate::guest::*;
@@ -73,6 +73,37 @@ fn a_count_runs_on_past_the_32_bits_of_its_register() {
         let counted = value(&phase, "cpu-cycles:u_per_op", Source::Hardware);
         assert_near(counted, 2.0 * instructions(), 0.001);
     }
+}
+
+#[test]
+fn regions_are_charged_hardware_events_only_from_user_space() {
+    // Long enough to hide a region's own cost, which is high without optimisation.
+    let work = |times| {
+        (0..10_u32 * times)
+            .map(|_| known_work(TURNS).0)
+            .sum::<u64>()
+    };
+    let nested = || {
+        let runtime = Runtime::pinned().events(["instructions:u"]).ops(5);
+        let op = || region("outer", || (work(1), region("inner", || work(2))));
+        runtime
+            .run(|worker| worker.measure("adds", op))
+            .unwrap()
+            .phases()[0]
+            .clone()
+    };
+    let phase = nested();
+    for (name, times) in [("outer.self_", 10.0), ("inner.", 20.0), ("outer.", 30.0)] {
+        let counted = value(
+            &phase,
+            &format!("{name}instructions:u_per_call"),
+            Source::Hardware,
+        );
+        assert_near(counted, times * instructions(), 0.01);
+    }
+    let _access = Changed::file(USER_ACCESS, 0);
+    let cycles = value(&nested(), "inner.cycles_per_call", Source::Estimated);
+    assert_near(cycles, 40.0 * instructions(), 0.01);
 }
 
 #[test]
