@@ -12,7 +12,7 @@ use crate::report::Setting;
 
 pub(super) const VERSION: u32 = 1;
 
-/// What [`compare`](crate::compare) found. It prints as text, and serializes to and from JSON.
+/// What [`compare`](crate::compare()) found. It prints as text, and serializes to and from JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comparison {
     pub(super) kind: Kind,
