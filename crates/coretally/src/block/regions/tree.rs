@@ -34,6 +34,7 @@ pub(crate) struct Tree {
 pub(super) struct Node {
     pub(super) parent: Option<&'static Node>,
     pub(super) name: &'static str,
+    ends: Ends,
     same_bucket: Option<&'static Node>,
     pub(super) calls: AtomicU64,
     /// Exclusive.
@@ -42,6 +43,29 @@ pub(super) struct Node {
     /// How many nodes are older.
     pub(super) number: u32,
     depth: u32,
+}
+
+/// A name's first and last bytes. With its length they tell a short name from all others, so
+/// finding it needs no look at its text.
+#[derive(Clone, Copy, PartialEq)]
+struct Ends(u64, u64);
+
+impl Ends {
+    const COVERED_BYTES: usize = 16;
+
+    #[inline(always)]
+    fn of(name: &str) -> Self {
+        let bytes = name.as_bytes();
+        if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            return Self(u64::from_le_bytes(*first), u64::from_le_bytes(*last));
+        }
+        Self(
+            bytes
+                .iter()
+                .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+            0,
+        )
+    }
 }
 
 #[inline(always)]
@@ -59,8 +83,11 @@ fn address(node: Option<&Node>) -> usize {
 
 #[inline(always)]
 pub(super) fn find(table: &Table, parent: Option<&Node>, name: &str) -> Option<&'static Node> {
+    let key = (address(parent), name.len(), Ends::of(name));
     let mut node = bucket(table, parent, name).get()?;
-    while address(node.parent) != address(parent) || node.name != name {
+    while (address(node.parent), node.name.len(), node.ends) != key
+        || (name.len() > Ends::COVERED_BYTES && node.name != name)
+    {
         node = node.same_bucket?;
     }
     Some(node)
@@ -96,6 +123,7 @@ impl Tree {
         let node = arena.keep(Node {
             parent,
             name,
+            ends: Ends::of(name),
             same_bucket: bucket.get(),
             calls: AtomicU64::new(0),
             costs: Default::default(),
@@ -118,4 +146,23 @@ impl Tree {
 #[inline(always)]
 pub(super) fn add(counter: &AtomicU64, amount: u64) {
     counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_differ_in_any_one_byte_are_kept_apart() {
+        let (tree, mut arena) = (Tree::default(), Arena::default());
+        let name = |len, at| String::from_iter((0..len).map(|i| if i == at { '\0' } else { 'a' }));
+        // So many, that some share a bucket.
+        let names: Vec<_> = (0..100)
+            .flat_map(|len| (0..=len).map(move |at| name(len, at)))
+            .collect();
+        for name in names.iter().chain(&names) {
+            assert_eq!(tree.child(None, name, &mut arena).name, name);
+        }
+        assert_eq!(tree.nodes().count(), names.len());
+    }
 }
