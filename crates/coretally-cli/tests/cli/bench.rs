@@ -20,15 +20,15 @@ fn kv_counts_probes_bytes_and_reuse() {
 #[test]
 fn each_stream_declares_the_bytes_of_all_its_arrays() {
     for (workload, arrays) in [("read", 1), ("write", 1), ("copy", 2), ("triad", 3)] {
-        let run = json(coretally("bench --size 3M --ops 20 --threads 1").arg(workload));
+        let run = json(coretally("bench --size 12M --ops 8 --threads 1").arg(workload));
         let phase = &run["phases"][0];
         let bytes = list(&phase["dram"])
             .iter()
             .map(|cell| cell["bytes"].as_u64().unwrap());
         if phase["dram"][0]["source"] == "declared" {
-            assert_eq!(bytes.sum::<u64>(), 20 * arrays * (256 << 10), "{workload}");
+            assert_eq!(bytes.sum::<u64>(), 8 * arrays * (2 << 20), "{workload}");
         }
-        assert_eq!(run["context"]["labels"]["size"], "3 MiB");
+        assert_eq!(run["context"]["labels"]["size"], "12 MiB");
     }
 }
 

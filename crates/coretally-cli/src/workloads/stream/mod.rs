@@ -14,9 +14,9 @@ pub(super) use self::kernels::Pattern;
 use self::kernels::{Kernel, SCALAR, STEP};
 use super::{Job, label_size};
 
-/// In elements: long enough to hide a call and a fence, short enough to end a window on time.
-const MAX_BLOCK: usize = 32 << 10;
-const TRIAL_BLOCKS: usize = 32;
+/// In elements: long enough to hide the prefetchers' start and a fence, short enough to end a window on time.
+const MAX_BLOCK: usize = 256 << 10;
+const TRIAL_BLOCKS: usize = 4;
 const TRIAL_ROUNDS: usize = 5;
 
 /// One worker's arrays. Those that the pattern does not use are absent.
@@ -72,9 +72,9 @@ fn source_value(source: usize, index: usize) -> f64 {
 impl Arrays {
     fn new(job: &Job, worker: &Worker, pattern: Pattern) -> Self {
         let count = pattern.sources() + usize::from(pattern.writes());
-        let elements = job.pieces(worker, count * STEP * size_of::<f64>()) * STEP;
-        let block = elements.min(MAX_BLOCK);
-        let blocks = elements / block;
+        let steps = job.pieces(worker, count * STEP * size_of::<f64>());
+        let blocks = steps.div_ceil(MAX_BLOCK / STEP);
+        let block = steps / blocks * STEP;
         label_size(worker, count * blocks * block * size_of::<f64>());
         worker.set_label(
             "op",
