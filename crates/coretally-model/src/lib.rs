@@ -9,6 +9,7 @@ pub mod cache;
 mod event;
 mod ids;
 mod observer;
+pub mod timing;
 pub mod views;
 
 pub use event::{AccessKind, Event, InstructionKind, Isa, MAX_ENCODING};

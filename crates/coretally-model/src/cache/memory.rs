@@ -4,8 +4,10 @@ use super::report::DramTraffic;
 use super::spec::Placement;
 use crate::{ChipId, NodeId, Place};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
-const PAGE_SIZE: u64 = 4096;
+/// The bytes in a page.
+pub const PAGE_SIZE: u64 = 4096;
 
 #[derive(Clone, Copy, Debug)]
 struct Home {
@@ -20,6 +22,8 @@ pub(super) struct Memory {
     line_size: u64,
     homes: FxHashMap<u64, Home>,
     traffic: FxHashMap<(ChipId, NodeId), DramTraffic>,
+    /// The homes of the lines written back, if somebody collects them.
+    pub(super) write_backs: Option<Vec<NodeId>>,
 }
 
 impl Memory {
@@ -29,11 +33,35 @@ impl Memory {
             line_size: line_size.into(),
             homes: FxHashMap::default(),
             traffic: FxHashMap::default(),
+            write_backs: None,
         }
     }
 
     pub(super) fn home(&self, address: u64) -> Option<NodeId> {
         self.homes.get(&(address / PAGE_SIZE)).map(|home| home.node)
+    }
+
+    pub(super) fn set_home(&mut self, address: u64, node: NodeId) {
+        let settled = true;
+        (self.homes).insert(address / PAGE_SIZE, Home { node, settled });
+    }
+
+    pub(super) fn pages_on(&self, node: NodeId) -> u64 {
+        self.homes.values().filter(|home| home.node == node).count() as u64
+    }
+
+    pub(super) fn retain_homes(&mut self, is_kept: impl Fn(u64) -> bool) {
+        self.homes.retain(|page, _| is_kept(page * PAGE_SIZE));
+    }
+
+    /// Forgets the homes of the pages that lie wholly in a range.
+    pub(super) fn forget_homes(&mut self, range: Range<u64>) {
+        let pages = range.start.div_ceil(PAGE_SIZE)..range.end / PAGE_SIZE;
+        if pages.end.saturating_sub(pages.start) > self.homes.len() as u64 {
+            self.homes.retain(|page, _| !pages.contains(page));
+        } else {
+            pages.for_each(|page| _ = self.homes.remove(&page));
+        }
     }
 
     /// A core reads a line. Gives the page's home.
@@ -61,6 +89,9 @@ impl Memory {
     pub(super) fn write(&mut self, address: u64, chip: ChipId) {
         if let Some(node) = self.home(address) {
             self.cell(chip, node).written_bytes += self.line_size;
+            if let Some(write_backs) = &mut self.write_backs {
+                write_backs.push(node);
+            }
         }
     }
 

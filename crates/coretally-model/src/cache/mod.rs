@@ -4,6 +4,7 @@
 //! [`Simulation`] runs a stream of events: it puts threads on cores, skips and warms up.
 
 mod coherence;
+mod direct;
 mod directory;
 mod eviction;
 mod hierarchy;
@@ -20,6 +21,7 @@ mod tree;
 mod two_level;
 
 pub use hierarchy::Hierarchy;
+pub use memory::PAGE_SIZE;
 pub use report::{
     CacheReport, CacheStats, ChipStats, CoherenceStats, CoreStats, Counters, DramTraffic,
     WarmupCounters,

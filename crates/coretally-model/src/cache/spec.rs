@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 
 /// A forest of caches, with cores at its leaves and memory above its roots.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HierarchySpec {
     /// The bytes in a line of every cache.
     pub line_size: u32,
@@ -21,7 +21,7 @@ pub struct HierarchySpec {
 }
 
 /// One cache.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CacheSpec {
     /// What reports call it.
     pub name: String,
@@ -55,7 +55,7 @@ impl CacheSpec {
 }
 
 /// One core. Its two caches may be the same, and SMT siblings may name the same ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CoreSpec {
     /// Its first-level cache for code.
     pub instruction_cache: CacheId,
@@ -119,7 +119,7 @@ pub enum Prefetcher {
 }
 
 /// Where pages go.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Placement {
     /// To the node of the core that touches them first.
     FirstTouch,

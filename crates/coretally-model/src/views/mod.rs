@@ -8,11 +8,15 @@ pub mod blocks;
 mod code;
 pub mod lines;
 mod name;
+mod owner;
+mod profile;
 pub mod routines;
 
 pub use address::Address;
 pub use code::{Decoder, Effects};
 pub use name::Name;
+pub use owner::Owner;
+pub use profile::{Position, Profile};
 
 use rustc_hash::FxHashMap;
 use std::hash::Hash;

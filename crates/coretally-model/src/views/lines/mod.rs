@@ -5,6 +5,7 @@
 //! ever more transfers before it is, so the hot lines of a long run still get their detail.
 
 mod counts;
+mod live;
 mod report;
 mod sample;
 mod sharing;

@@ -1,0 +1,136 @@
+//! The lines that move between cores: one transfer at a time, in the order of asking.
+
+use super::{Runner, Time};
+use crate::{CacheId, ChipId};
+
+/// How many lines can be on the move at once. A line takes the place of one with the same low bits.
+const MOVING: usize = 1 << 12;
+/// The bits that say which lines have ever moved.
+const MARKS: usize = 1 << 20;
+/// A line that has stayed put for this long is at rest.
+const REST: Time = Time::from_cycles(20_000.0);
+
+/// Who has read a line since its owner wrote it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Readers {
+    #[default]
+    None,
+    OnChip,
+    OffChip,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Moving {
+    line: u64,
+    /// The first-level cache that wrote it last, or read it if no writer is known.
+    owner: CacheId,
+    owner_chip: ChipId,
+    readers: Readers,
+    /// When the last transfer in its queue ends, where that goes, and whether it only reads.
+    free_at: Time,
+    bound_for: ChipId,
+    for_reading: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Contention {
+    moving: Box<[Moving; MOVING]>,
+    marks: Box<[u64; MARKS / 64]>,
+    /// Spares a program that shares nothing the look at the marks.
+    any_marked: bool,
+}
+
+impl Contention {
+    pub(super) fn new() -> Self {
+        Self {
+            moving: filled(),
+            marks: filled(),
+            any_marked: false,
+        }
+    }
+
+    /// False if the line has never moved. A line that shares its low bits can make it true.
+    #[inline(always)]
+    pub(super) fn may_have_moved(&self, line: u64) -> bool {
+        self.any_marked && self.marks[line as usize % MARKS / 64] >> (line % 64) & 1 == 1
+    }
+
+    pub(super) fn is_moving(&self, line: u64, now: Time) -> bool {
+        let entry = &self.moving[line as usize % MOVING];
+        entry.line == line && now < entry.free_at + REST
+    }
+
+    /// Queues for a moving line, unless the runner may use it as it is. `cost` is told whether the
+    /// line crosses chips. Gives the start and the end of the transfer.
+    pub(super) fn queue(
+        &mut self,
+        runner: &Runner,
+        line: u64,
+        writes: bool,
+        cost: impl FnOnce(bool) -> Time,
+    ) -> Option<(Time, Time)> {
+        let (now, chip) = (runner.clock, runner.place.chip);
+        let is_moving = self.is_moving(line, now);
+        let entry = &mut self.moving[line as usize % MOVING];
+        let (owns, is_read) = (
+            entry.owner == runner.first_level,
+            entry.readers != Readers::None,
+        );
+        let may_use = if writes {
+            owns && !is_read
+        } else {
+            owns || is_read
+        };
+        if !is_moving || may_use {
+            return None;
+        }
+        if !writes && entry.for_reading && now < entry.free_at {
+            return Some((now, entry.free_at));
+        }
+        let far = entry.bound_for != chip || (writes && entry.readers == Readers::OffChip);
+        let start = now.max(entry.free_at);
+        entry.free_at = start + cost(far);
+        (entry.bound_for, entry.for_reading) = (chip, !writes);
+        Some((start, entry.free_at))
+    }
+
+    /// Notes an access that has been made, and that the caches served by a transfer or not.
+    pub(super) fn note(&mut self, runner: &Runner, line: u64, writes: bool, transferred: bool) {
+        let chip = runner.place.chip;
+        let is_moving = self.is_moving(line, runner.clock);
+        let entry = &mut self.moving[line as usize % MOVING];
+        if !is_moving && transferred {
+            self.marks[line as usize % MARKS / 64] |= 1 << (line % 64);
+            self.any_marked = true;
+            *entry = Moving {
+                line,
+                owner: runner.first_level,
+                owner_chip: chip,
+                readers: if writes {
+                    Readers::None
+                } else {
+                    Readers::OnChip
+                },
+                free_at: runner.clock,
+                bound_for: chip,
+                for_reading: !writes,
+            };
+        } else if is_moving && writes {
+            (entry.owner, entry.owner_chip) = (runner.first_level, chip);
+            entry.readers = Readers::None;
+        } else if is_moving && entry.owner != runner.first_level {
+            entry.readers = entry.readers.max(match entry.owner_chip == chip {
+                true => Readers::OnChip,
+                false => Readers::OffChip,
+            });
+        }
+    }
+}
+
+/// Built on the heap, since it may not fit the stack.
+fn filled<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
+    let Ok(array) = vec![T::default(); N].try_into() else {
+        unreachable!("the length is N")
+    };
+    array
+}

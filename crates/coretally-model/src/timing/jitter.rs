@@ -1,0 +1,20 @@
+//! Seeded noise. Without it, threads fall into lock step.
+
+use super::Time;
+
+#[derive(Debug)]
+pub(super) struct Jitter(u64);
+
+impl Jitter {
+    pub(super) fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    /// From 75% to 125% of a cost.
+    pub(super) fn vary(&mut self, cost: Time) -> Time {
+        // Knuth's 64-bit congruential generator, whose top bits are the good ones.
+        self.0 = (self.0.wrapping_mul(6_364_136_223_846_793_005))
+            .wrapping_add(1_442_695_040_888_963_407);
+        cost.scaled(192 + (((self.0 >> 32) * 129) >> 32))
+    }
+}

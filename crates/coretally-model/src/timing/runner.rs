@@ -1,0 +1,98 @@
+//! One thread, as the timing sees it.
+
+use super::{Policy, Time};
+use crate::{CacheId, NodeId, Place};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// How many sequential streams a core's prefetcher follows.
+const STREAMS: usize = 8;
+
+/// What a thread has done. Accesses count once for each line that they touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Basic blocks run.
+    pub blocks: u64,
+    /// Loads, atomic ones included.
+    pub loads: u64,
+    /// Stores, and atomic read-modify-writes.
+    pub stores: u64,
+    /// Atomic read-modify-writes.
+    pub atomics: u64,
+    /// Accesses that missed the first level.
+    pub l1_misses: u64,
+    /// Accesses that reached the last level.
+    pub llc_accesses: u64,
+    /// Accesses that missed it.
+    pub llc_misses: u64,
+    /// Lines taken from a core on the same chip.
+    pub local_transfers: u64,
+    /// Lines taken from another chip.
+    pub remote_transfers: u64,
+    /// Pages that it touched first.
+    pub page_faults: u64,
+}
+
+/// A thread's clock, place and counts.
+#[derive(Clone, Debug, Default)]
+pub struct Runner {
+    /// Its own time.
+    pub clock: Time,
+    /// What it has done.
+    pub counts: Counts,
+    /// Where its new pages go.
+    pub policy: Policy,
+    pub(super) place: Place,
+    pub(super) first_level: CacheId,
+    /// The bytes that it has read from each node or pushed back to it, by the node's position.
+    pub(super) dram_bytes: Vec<(NodeId, u64)>,
+    idle: Time,
+    /// When its overlapping misses end, the oldest first.
+    in_flight: VecDeque<Time>,
+    /// The latest line of each stream.
+    streams: [u64; STREAMS],
+    oldest_stream: usize,
+}
+
+impl Runner {
+    /// Where it runs.
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The time for which it had a CPU.
+    pub fn busy(&self) -> Time {
+        self.clock - self.idle
+    }
+
+    /// The bytes that it has read from each node, or pushed out of the caches to it.
+    pub fn dram_bytes(&self) -> &[(NodeId, u64)] {
+        &self.dram_bytes
+    }
+
+    /// It had no CPU until then.
+    pub fn idle_until(&mut self, time: Time) {
+        self.idle += time - self.clock;
+        self.clock = self.clock.max(time);
+    }
+
+    /// Whether a miss on this line continues a run of misses, which a prefetcher would foresee.
+    pub(super) fn follows_stream(&mut self, line: u64) -> bool {
+        let known = (self.streams.iter()).position(|last| last.abs_diff(line) == 1);
+        if known.is_none() {
+            self.oldest_stream = (self.oldest_stream + 1) % STREAMS;
+        }
+        self.streams[known.unwrap_or(self.oldest_stream)] = line;
+        known.is_some()
+    }
+
+    /// Goes on beside a miss that ends at `end`, once fewer than `most` are in flight.
+    pub(super) fn overlap(&mut self, end: Time, most: usize) {
+        self.in_flight.push_back(end);
+        while self.in_flight.len() >= most
+            && let Some(oldest) = self.in_flight.pop_front()
+        {
+            self.clock = self.clock.max(oldest);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Virtual time.
+
+use std::ops::{Add, AddAssign, Sub};
+
+/// Cheap steps cost less than a cycle, so time is kept in parts of one.
+const PARTS: u64 = 16;
+
+/// A moment or a span of virtual time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(u64);
+
+impl Time {
+    /// Later than any clock gets, and small enough to add to.
+    pub const NEVER: Self = Self(u64::MAX / 4);
+
+    /// This many cycles, up to [`Self::NEVER`].
+    pub const fn from_cycles(cycles: f64) -> Self {
+        let parts = (cycles * PARTS as f64) as u64;
+        Self(if parts < Self::NEVER.0 {
+            parts
+        } else {
+            Self::NEVER.0
+        })
+    }
+
+    /// Its whole cycles.
+    pub fn cycles(self) -> u64 {
+        self.0 / PARTS
+    }
+
+    /// This many 256ths of it.
+    pub(super) fn scaled(self, share: u64) -> Self {
+        Self(self.0 * share / 256)
+    }
+}
+
+impl Add for Time {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl AddAssign for Time {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+/// No span is less than nothing.
+impl Sub for Time {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}

@@ -1,0 +1,28 @@
+//! The lines view of a running program, which can't afford a record for each private line.
+
+use super::counts::Class;
+use super::{Lines, Operation, Sample, Source};
+use crate::{Access, ServedBy};
+
+impl Lines {
+    /// Counts an access in the summary, and on its line from that line's first transfer on.
+    pub fn add_once_shared(&mut self, access: &Access, served: ServedBy, may_be_shared: bool) {
+        let Some(sample) = Sample::modelled(access, served) else {
+            return;
+        };
+        let line = access.address & !u64::from(self.line_size - 1);
+        if sample.source.is_transfer()
+            || (may_be_shared && self.records.contains_key(&(line, access.thread.pid)))
+        {
+            let cpu = access.cpu;
+            self.add(&Sample { cpu, ..sample });
+        } else {
+            self.total[Class::of(sample.operation, sample.source).index()] += 1;
+        }
+    }
+
+    /// Counts first-level hits on private lines in the summary.
+    pub fn add_private_hits(&mut self, operation: Operation, hits: u64) {
+        self.total[Class::of(operation, Source::L1).index()] += hits;
+    }
+}

@@ -1,0 +1,29 @@
+//! What a running program kept in a line: enough to find its type in the debug information.
+
+use serde::{Deserialize, Serialize};
+
+/// Something that holds bytes of a line. Code addresses lie within a call instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    /// A block from `malloc`.
+    Heap {
+        /// Its first byte.
+        address: u64,
+        /// Its bytes.
+        size: u64,
+        /// The call that made it, and those around that, the innermost first.
+        calls: Vec<u64>,
+    },
+    /// A function's frame.
+    Stack {
+        /// Where the function was.
+        pc: u64,
+        /// Its stack pointer, which is the frame's lowest byte.
+        sp: u64,
+        /// Its frame pointer, if it uses one.
+        bp: u64,
+        /// The byte after the frame.
+        end: u64,
+    },
+}
