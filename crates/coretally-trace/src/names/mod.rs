@@ -1,10 +1,12 @@
 //! Gives addresses their symbols and source lines.
 
 mod binary;
+mod fields;
 mod listing;
 mod modules;
 mod symbols;
 
+pub use fields::Fields;
 pub use modules::read_module_list;
 
 use crate::{Error, Result};
