@@ -6,6 +6,7 @@ pub use crate::compare::statistics::{Estimate, judge};
 pub use crate::counters::describe_this_host;
 pub use crate::counters::dram::DramMethod;
 pub use crate::counters::instructions::known_work;
+pub use crate::counters::model::is_modelled;
 pub use crate::figure::units;
 pub use crate::machine::free_memory::available_bytes;
 pub use crate::machine::ids::id_list;

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::comparison::{Comparison, Ending};
 use super::conclusion::{conclude, refusals};
+use super::modelled;
 use super::rounds::Rounds;
 use super::statistics::{EARLY_LOOKS, MIN_BLOCKS, judge};
 use super::tally::Tally;
+use crate::counters::model::Model;
 use crate::figure::{Error, Result};
 use crate::report::Report;
 use crate::runtime::{Round, save};
@@ -147,6 +149,10 @@ impl Compare {
         let mut rounds = Rounds::new(phase, names, run);
         let reads_pages = rounds.open()?;
         let ending = loop {
+            if let Some(model) = Model::current() {
+                modelled::time_blocks(model, &mut rounds)?;
+                break Ending::Modelled;
+            }
             rounds.time_block()?;
             if let Some(ending) = self.ending(&rounds.tallies(), started.elapsed()) {
                 break ending;

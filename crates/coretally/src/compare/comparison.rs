@@ -41,6 +41,7 @@ pub(super) enum Ending {
     Tight,
     Budget,
     Refused,
+    Modelled,
 }
 
 /// How one arm of a [`Comparison`] did.

@@ -14,7 +14,10 @@ pub(super) fn conclude(
     elapsed: Duration,
 ) -> Comparison {
     let rates: Vec<_> = tallies.iter().map(|tally| tally.rates()).collect();
-    let estimates = judge(&rates, margin).unwrap_or_default();
+    let estimates = match ending {
+        Ending::Modelled => super::modelled::judge(tallies, margin),
+        _ => judge(&rates, margin).unwrap_or_default(),
+    };
     let judged = tallies.iter().zip(estimates).zip(refusals(tallies));
     let mut arms: Vec<_> = judged
         .map(|((tally, estimate), refusal)| arm(tally, estimate, refusal))

@@ -3,6 +3,7 @@
 mod builder;
 mod comparison;
 mod conclusion;
+mod modelled;
 mod order;
 mod rounds;
 pub(crate) mod statistics;

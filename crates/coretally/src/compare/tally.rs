@@ -18,6 +18,8 @@ pub(super) struct Sample {
     pub(super) figures: BTreeMap<String, Figure>,
     pub(super) chips: Vec<ChipFigures>,
     pub(super) warnings: Vec<String>,
+    /// Whether it was modelled, and cores fought over lines.
+    pub(super) is_contended: bool,
 }
 
 impl Sample {
@@ -33,6 +35,7 @@ impl Sample {
             figures: figures(phase).into(),
             chips: phase.chips().into_iter().map(on_chip).collect(),
             warnings: report.warnings().to_vec(),
+            is_contended: super::modelled::is_contended(phase),
         })
     }
 }

@@ -32,12 +32,14 @@ impl Comparison {
             time(self.elapsed_ns as f64)
         ));
         page.table(self.verdicts());
-        page.text(format!(
-            "The intervals hold together with {:.0}% confidence; `same` is within {}. {}",
-            self.confidence * 100.0,
-            percent(self.margin),
-            self.advice()
-        ));
+        let confidence = (self.ending != Ending::Modelled).then(|| {
+            format!(
+                "The intervals hold together with {:.0}% confidence; `same` is within {}. ",
+                self.confidence * 100.0,
+                percent(self.margin),
+            )
+        });
+        page.text(confidence.unwrap_or_default() + self.advice());
         if self.arms.iter().any(|arm| arm.efficiency.is_some()) {
             page.heading("Scaling");
             page.table(self.scaling());
@@ -87,6 +89,7 @@ impl Comparison {
     fn advice(&self) -> &'static str {
         let is_open = |arm: &Arm| arm.verdict == Verdict::Unclear && arm.refusal.is_none();
         match self.ending {
+            Ending::Modelled => super::modelled::METHOD,
             Ending::Tight => "They are tight.",
             Ending::Refused => "More rounds would not help.",
             Ending::Budget if self.arms.iter().any(is_open) => {

@@ -41,6 +41,9 @@ pub(crate) fn spin_until(time: u64) -> u64 {
 /// interrupt does not count. `None` if the clock is too coarse to time one.
 pub(crate) fn core_ghz() -> Option<f64> {
     const TURNS: NonZeroU64 = NonZeroU64::new(100_000 / ADDS_PER_TURN).unwrap();
+    if let Some(model) = super::model::Model::current() {
+        return Some(model.ghz());
+    }
     let mut times = [0; 9].map(|_| {
         let start = now_ns();
         add_chain(TURNS);

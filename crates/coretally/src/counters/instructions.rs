@@ -8,6 +8,10 @@ pub(super) const ADDS_PER_TURN: u64 = 100;
 /// The TSC or the Arm timer. Not ordered against nearby instructions, which keeps it cheap.
 #[inline(always)]
 pub(crate) fn ticks() -> u64 {
+    if let Some(model) = super::model::Model::current() {
+        return model.ticks();
+    }
+
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has `rdtsc`.
     return unsafe { std::arch::x86_64::_rdtsc() };

@@ -22,6 +22,8 @@ mod events;
 
 mod groups;
 
+#[allow(unsafe_code)]
+pub(crate) mod model;
 pub(crate) mod shared;
 mod thread;
 

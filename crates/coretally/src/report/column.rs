@@ -136,7 +136,7 @@ impl Column {
                 .flat_map(|counts| counts.iter().skip(offset).take(len))
                 .fold(0, |sum, &count| count.saturating_add(sum)),
         };
-        Ok(Count::new(value, Source::Software))
+        Ok(Count::new(value, worker.source()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::page::{Table, printable};
 use super::{Phase, Report};
-use crate::figure::{Figure, Source};
+use crate::figure::Figure;
 use crate::machine::{ChipId, CpuId, NodeId};
 
 /// Whose figures a row holds.
@@ -59,7 +59,7 @@ impl Phase {
     fn subjects(&self) -> Vec<(Subject<'_>, Vec<(String, Figure)>)> {
         let (plain, both) = (self.formulas(), self.formulas_with_averages());
         let figures = |part: &Phase, formulas: &[(String, _)]| {
-            let ops = Figure::new(part.ops() as f64, Source::Software);
+            let ops = Figure::new(part.ops() as f64, part.source());
             let rest = (formulas.iter()).map(|(name, f)| (name.clone(), part.evaluate(*f)));
             Vec::from_iter(
                 [("ops".into(), ops)]

@@ -163,6 +163,16 @@ impl Phase {
         self.in_unit(formula, figure.unwrap_or_else(Figure::unavailable))
     }
 
+    /// Of what its timers and its program counted.
+    pub(super) fn source(&self) -> Source {
+        let first = self.readings.workers.first();
+        first.map_or(Source::Software, |worker| worker.source())
+    }
+
+    pub(crate) fn is_modelled(&self) -> bool {
+        self.source() == Source::Modelled
+    }
+
     fn per_op(&self, total: f64) -> Result<f64> {
         match self.ops() {
             0 => Err(Error::unavailable("no op ran")),
@@ -181,7 +191,7 @@ impl Phase {
             (_, 0) => Err(Error::unavailable(
                 "no reclamation slots were counted; add to Heap's gc_slots and gc_freed",
             )),
-            (freed, slots) => Ok(Figure::new(freed as f64 / slots as f64, Source::Software)),
+            (freed, slots) => Ok(Figure::new(freed as f64 / slots as f64, self.source())),
         }
     }
 
@@ -201,7 +211,7 @@ impl Phase {
             (..=0, _) => Err(Error::unavailable(
                 "the workers counted no live bytes; make CountingAlloc the global allocator",
             )),
-            (bytes, keys) => Ok(Figure::new(bytes as f64 / keys as f64, Source::Software)),
+            (bytes, keys) => Ok(Figure::new(bytes as f64 / keys as f64, self.source())),
         }
     }
 }

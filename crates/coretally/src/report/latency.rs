@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Phase;
 use super::page::Page;
 use crate::figure::units::{count, time};
-use crate::figure::{Error, Figure, Result, Source};
+use crate::figure::{Error, Figure, Result};
 
 /// Each figure's name, and one op in how many is slower; none is slower than the maximum.
 pub(super) const FIGURES: [(&str, Option<u32>); 4] = [
@@ -56,7 +56,7 @@ impl Phase {
             ));
         };
         let Some(one_in) = slower_one_in else {
-            return Ok(Figure::new(longest as f64, Source::Software));
+            return Ok(Figure::new(longest as f64, self.source()));
         };
         if self.samples() < one_in.into() {
             return Err(Error::unavailable(format!(
@@ -69,7 +69,7 @@ impl Phase {
             merged.saturating_record_n(ns, weight.min(1 << 44));
         }
         let ns = merged.value_at_quantile(1.0 - 1.0 / f64::from(one_in));
-        Ok(Figure::new(ns.min(longest) as f64, Source::Software))
+        Ok(Figure::new(ns.min(longest) as f64, self.source()))
     }
 
     pub(super) fn describe_latency(&self, page: &mut Page) {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Phase, Report};
+use crate::figure::Figure;
 use crate::figure::units::{percent, size};
-use crate::figure::{Figure, Source};
 use crate::machine::ids::id_list;
 use crate::machine::{CpuId, NodeId};
 
@@ -114,7 +114,7 @@ impl Report {
             tally(pages.map(|(seat, node, bytes)| (node != seat.node, bytes)))
         };
         match (all > 0.0, own.len()) {
-            (true, _) => Figure::new(remote / all, Source::Software),
+            (true, _) => Figure::new(remote / all, phase.source()),
             (false, ..=1) => Figure::unavailable("hardly any page was seen in use"),
             (false, _) => Figure::unavailable(
                 "with workers on several nodes, the kernel does not tell which of them used a \

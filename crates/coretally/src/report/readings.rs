@@ -9,6 +9,7 @@ use crate::block::layout::Layout;
 use crate::block::regions::{Overhead, StackCounts};
 use crate::counters::EventReading;
 use crate::counters::shared::PmuReadings;
+use crate::figure::Source;
 use crate::machine::{NodeId, Place};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +52,9 @@ pub(crate) struct WorkerReadings {
     /// Its northbridge's requests by their target, if it watched them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) requests: Vec<(NodeId, EventReading)>,
+    /// Its bytes to and from each node, if it ran on a modelled machine. A snapshot has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) modelled_traffic: Option<Vec<(NodeId, u64)>>,
     /// Differences over the window, in the order of [`PhaseReadings::stats`]; empty for a type
     /// that this worker did not use.
     pub(crate) blocks: Vec<Vec<u64>>,
@@ -120,6 +124,14 @@ pub(crate) struct StatsField {
 }
 
 impl WorkerReadings {
+    /// Of what its timers and its program counted.
+    pub(crate) fn source(&self) -> Source {
+        match self.modelled_traffic {
+            Some(_) => Source::Modelled,
+            None => Source::Software,
+        }
+    }
+
     pub(crate) fn window_ns(&self) -> u64 {
         self.last_op_ns.saturating_sub(self.first_op_ns)
     }

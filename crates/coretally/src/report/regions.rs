@@ -104,7 +104,9 @@ impl Phase {
         }
         if derivations.iter().all(|d| d.cost.name != CYCLES) {
             let cycles = Column::event(CYCLES, &self.readings);
-            derivations.extend(cycles.and_then(|c| by_time(CYCLES, c, Some(Source::Estimated))));
+            derivations.extend(
+                cycles.and_then(|c| by_time(CYCLES, c, Some(Source::Estimated.max(self.source())))),
+            );
         }
         derivations
     }
@@ -135,10 +137,8 @@ impl Phase {
             .find(|row| tree.frames[row.frame].name == region)?;
         let calls = row.calls as f64;
         Some(match what {
-            "calls_per_op" => Figure::new(calls / self.ops() as f64, Source::Software),
-            "calls_per_second" => {
-                Figure::new(calls * 1e9 / self.span_ns() as f64, Source::Software)
-            }
+            "calls_per_op" => Figure::new(calls / self.ops() as f64, self.source()),
+            "calls_per_second" => Figure::new(calls * 1e9 / self.span_ns() as f64, self.source()),
             _ => {
                 let cost = what.strip_suffix("_per_call")?;
                 let own = cost

@@ -62,7 +62,7 @@ impl Phase {
             .workers()
             .filter_map(|worker| Some(worker.place?.cpu));
         let caches = machine.cache_bytes(&cpus.collect());
-        (data < caches * CACHE_MARGIN).then(|| {
+        (data < caches * CACHE_MARGIN && !self.is_modelled()).then(|| {
             format!(
                 "the data ({}) fits wholly or largely in cache ({}), so the declared bytes are \
                  not all DRAM traffic. Use {} or more",

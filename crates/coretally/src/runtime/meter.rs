@@ -8,6 +8,7 @@ use crate::block::regions::{self, Overhead, StackCounts};
 use crate::block::{Heap, Stats};
 use crate::counters::clock::{core_ghz, now_ns, spin_until, thread_cpu_ns};
 use crate::counters::instructions::ticks;
+use crate::counters::model::{ModelledCounters, is_modelled};
 use crate::counters::{Events, ThreadCounters};
 use crate::machine::{CpuId, NodeId};
 use crate::report::readings::{Blocks, Live, RegionReadings, WorkerReadings};
@@ -26,6 +27,8 @@ pub(super) struct Measured {
 
 pub(super) struct Meter {
     events: ThreadCounters,
+    /// They take the place of `events`.
+    modelled: Option<ModelledCounters>,
     /// How long it takes to read the start of a window.
     reading_ns: u64,
     ghz_before: Option<f64>,
@@ -46,6 +49,7 @@ impl Meter {
     pub(super) fn new(events: &Events, cpu: CpuId) -> Self {
         Self {
             events: ThreadCounters::open(events, cpu),
+            modelled: ModelledCounters::open(events),
             reading_ns: 0,
             ghz_before: None,
             blocks_before: Blocks::new(),
@@ -77,8 +81,16 @@ impl Meter {
         spin_until(time.saturating_sub(margin));
         self.read_start();
         self.start.ns = spin_until(time);
+        self.read_model(0);
         self.start.ticks = ticks();
         regions::resume_at(self.start.ticks);
+    }
+
+    #[inline(always)]
+    fn read_model(&mut self, end: usize) {
+        if is_modelled() {
+            self.modelled.iter_mut().for_each(|counts| counts.read(end));
+        }
     }
 
     fn read_start(&mut self) {
@@ -89,6 +101,7 @@ impl Meter {
     #[inline]
     pub(super) fn stop(&mut self) {
         self.end.ticks = ticks();
+        self.read_model(1);
         regions::settle_at(self.end.ticks);
         self.end.ns = now_ns();
         self.events.read_end();
@@ -107,7 +120,9 @@ impl Meter {
             cpu_ns: (end.cpu_ns - start.cpu_ns).min(end.ns - start.ns),
             core_ghz: (self.ghz_before.zip(core_ghz()))
                 .map(|(before, after)| before.midpoint(after)),
-            events: self.events.readings(),
+            events: (self.modelled.as_ref())
+                .map_or_else(|| self.events.readings(), ModelledCounters::readings),
+            modelled_traffic: self.modelled.as_ref().map(ModelledCounters::traffic),
             user_space_reads: self.events.reads_in_user_space(),
             requests: self.events.requests(),
             live: Live::of(heap),

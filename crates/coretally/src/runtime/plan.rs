@@ -8,6 +8,7 @@ use super::audit::Audit;
 use super::census::Census;
 use super::settings::{Length, Settings};
 use crate::counters::Events;
+use crate::counters::model::{Model, is_modelled};
 use crate::figure::units::{count, counted, time};
 use crate::figure::{Error, Result};
 use crate::machine::ids::id_list;
@@ -16,6 +17,7 @@ use crate::report::Setting;
 
 const RUN_DURATION: Duration = Duration::from_secs(1);
 const ROUND_DURATION: Duration = Duration::from_millis(20);
+const MODELLED_ROUNDS_PER_PHASE: usize = 4;
 
 pub(super) struct Plan {
     pub(super) machine: Machine,
@@ -26,6 +28,8 @@ pub(super) struct Plan {
     pub(super) events: Events,
     pub(super) audit: Audit,
     asked: Settings,
+    /// The duration that was asked for, if the model allows less.
+    cut_from: Option<Duration>,
     pub(super) samples_latency: bool,
     pin: Pin,
     memory: Memory,
@@ -40,12 +44,26 @@ pub(super) struct Seat {
 impl Plan {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         let settings = settings.with_environment()?;
-        Self::on(Machine::this()?, &settings).map_err(|error| settings.blame(error))
+        let plan = Self::on(Machine::this()?, &settings).map_err(|error| settings.blame(error))?;
+        Ok(Model::current().into_iter().fold(plan, Self::bounded))
+    }
+
+    /// A modelled second of many cores would take hours. Rounds are many, and so are shorter still.
+    fn bounded(mut self, model: &Model) -> Self {
+        let parts = Round::current().map_or(1, |_| MODELLED_ROUNDS_PER_PHASE);
+        let longest = model.longest_phase(parts * self.seats.len());
+        if let Length::Duration(asked) = &mut self.length {
+            self.cut_from = (*asked > longest).then_some(*asked);
+            *asked = longest.min(*asked);
+        }
+        self.warmup = self.warmup.min(longest);
+        self
     }
 
     /// Has the pages in use read back, if this round is for that and they have a choice of nodes.
     pub(super) fn audited(mut self) -> Self {
-        if Round::current() == Some(Round::Checked) && self.machine.memory_nodes().count() > 1 {
+        let has_choice = self.machine.memory_nodes().count() > 1 && !is_modelled();
+        if Round::current() == Some(Round::Checked) && has_choice {
             self.audit.census = Some(Census::new(self.seats.len()));
         }
         self
@@ -74,6 +92,7 @@ impl Plan {
             warmup: settings.warmup.unwrap_or_default(),
             audit: Audit::default(),
             asked: settings.clone(),
+            cut_from: None,
             samples_latency: settings.samples_latency,
             machine,
             length,
@@ -156,7 +175,14 @@ impl Plan {
                 counted(self.seats.len(), "worker")
             )
         });
-        placement.into_iter().chain(crowded).collect()
+        let cut = self.cut_from.map(|asked| {
+            format!(
+                "to bound the model's work, a phase by duration lasts less than its {}; \
+                 `coretally model --phase-cycles` sets the bound",
+                time(asked.as_nanos() as f64)
+            )
+        });
+        placement.into_iter().chain(crowded).chain(cut).collect()
     }
 }
 

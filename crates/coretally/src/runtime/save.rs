@@ -7,11 +7,15 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::Round;
+use crate::counters::model::Model;
 
 const VARIABLE: &str = "CORETALLY_SAVE";
 
 /// The error is a sentence for a warning: the result is worth more than its copy.
-pub(crate) fn if_asked(kind: &str, json: impl FnOnce() -> String) -> Result<(), String> {
+pub(crate) fn if_asked(kind: &str, json: impl Fn() -> String) -> Result<(), String> {
+    if let Some(model) = Model::current().filter(|_| Round::current().is_none()) {
+        model.keep(&json);
+    }
     let folder = std::env::var_os(VARIABLE).unwrap_or_default();
     if folder.is_empty() || Round::current().is_some() {
         return Ok(());

@@ -90,6 +90,7 @@ fn read((index, record): (usize, &Record)) -> Option<(WorkerReadings, Blocks)> {
             overhead,
             events: Vec::new(),
         },
+        modelled_traffic: crate::counters::model::is_modelled().then(Vec::new),
         ..WorkerReadings::default()
     };
     Some((readings, blocks))

@@ -17,6 +17,8 @@ use super::kernel::Encoding;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DramMethod {
+    /// What each worker read and pushed out of the caches, on a modelled machine.
+    Model,
     /// What each chip's memory served, to any process or device.
     Controllers,
     /// What each chip's cores asked of each node.
@@ -30,7 +32,8 @@ pub enum DramMethod {
 
 impl DramMethod {
     /// The best comes first.
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
+        Self::Model,
         Self::Controllers,
         Self::Northbridge,
         Self::Declared,
@@ -41,6 +44,7 @@ impl DramMethod {
 impl fmt::Display for DramMethod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Model => "the model",
             Self::Controllers => "memory controllers",
             Self::Northbridge => "northbridge requests",
             Self::Declared => "declared bytes",

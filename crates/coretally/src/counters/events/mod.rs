@@ -81,7 +81,8 @@ impl Events {
 
     /// The events that each worker counts.
     pub(crate) fn names(&self) -> Vec<String> {
-        self.own.iter().map(|event| event.name.clone()).collect()
+        let named = self.own.iter().map(|event| event.name.clone());
+        named.chain(super::model::own_events()).collect()
     }
 }
 

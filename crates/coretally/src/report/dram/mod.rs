@@ -2,6 +2,7 @@
 
 mod counted;
 mod declared;
+mod modelled;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -91,7 +92,7 @@ impl Phase {
         total.map_or_else(Figure::unavailable, |total| {
             let figure = total.figure(self.gib_per_second(total.sum() as f64));
             match method {
-                DramMethod::Declared => figure,
+                DramMethod::Declared | DramMethod::Model => figure,
                 _ => figure.noted(&method.to_string()),
             }
         })
@@ -118,6 +119,7 @@ impl Phase {
 
     fn traffic(&self, method: DramMethod) -> Result<Vec<Traffic>> {
         match method {
+            DramMethod::Model => self.modelled_traffic(),
             DramMethod::Controllers => self.served(),
             DramMethod::Northbridge => self.requested(),
             DramMethod::Declared => self.declared(),

@@ -20,7 +20,7 @@ impl Phase {
             _ => chip_to_node_table(title, &cells),
         });
         let meaning = match first.method {
-            DramMethod::Declared => return,
+            DramMethod::Declared | DramMethod::Model => return,
             DramMethod::Controllers => "They see the whole machine: every process and device.",
             DramMethod::Northbridge => "They see every process on a chip that has workers.",
             DramMethod::Fills => "These are lines read into the workers' caches, with no writes.",

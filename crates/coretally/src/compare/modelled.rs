@@ -1,0 +1,97 @@
+//! A comparison on a modelled machine, whose cycles are rough and whose rounds hardly vary.
+//!
+//! It has one block in which no loads overlap and one in which all do, since the model can't see
+//! which depend on each other. An arm gets a verdict only if every pair of rounds gives it.
+
+use super::rounds::Rounds;
+use super::statistics::{Estimate, Verdict};
+use super::tally::{CYCLES, Tally};
+use crate::counters::model::{Model, TRANSFERS};
+use crate::figure::Error;
+use crate::report::{Phase, Report};
+use crate::runtime::Round;
+
+/// A smaller ratio is within the model's error.
+const LEAST_RATIO: f64 = 1.2;
+/// What locks and hammered lines cost depends on the model's costs.
+const LEAST_CONTENDED_RATIO: f64 = 2.0;
+/// An arm is contended if it has a transfer in every so many cycles.
+const CYCLES_PER_TRANSFER: f64 = 2_000.0;
+
+pub(super) const METHOD: &str = "Each range spans rounds with different jitter, with and without \
+    overlapping loads. Modelled cycles are rough: a verdict needs 1.2x in every round, or 2x where \
+    lines are contended, and is never `same`.";
+
+pub(super) fn time_blocks<E: From<Error>>(
+    model: &Model,
+    rounds: &mut Rounds<impl FnMut(usize, Round) -> Result<Report, E>>,
+) -> Result<(), E> {
+    let before = model.set_overlap(false);
+    let timed = rounds.time_block().and_then(|()| {
+        model.set_overlap(true);
+        rounds.time_block()
+    });
+    model.set_overlap(before);
+    timed
+}
+
+pub(super) fn is_contended(phase: &Phase) -> bool {
+    let value = |name: &str| phase.figure(name).value().unwrap_or(0.0);
+    let transfers = || TRANSFERS.map(|name| value(&format!("{name}_per_op")));
+    phase.is_modelled() && transfers().iter().sum::<f64>() * CYCLES_PER_TRANSFER > value(CYCLES)
+}
+
+pub(super) fn judge(tallies: &[&Tally], margin: f64) -> Vec<Estimate> {
+    let is_contended = |tally: &Tally| tally.samples.iter().any(|sample| sample.is_contended);
+    let against_first = |tally: &&Tally| {
+        let pairs = tally.rates().into_iter().zip(tallies[0].rates());
+        let least = match is_contended(tally) || is_contended(tallies[0]) {
+            true => LEAST_CONTENDED_RATIO,
+            false => LEAST_RATIO.max(1.0 + margin),
+        };
+        estimate(
+            &Vec::from_iter(pairs.map(|(own, first)| own / first)),
+            least,
+        )
+    };
+    let mut estimates: Vec<_> = tallies.iter().map(against_first).collect();
+    estimates[0].verdict = Verdict::Baseline;
+    estimates
+}
+
+fn estimate(ratios: &[f64], least: f64) -> Estimate {
+    let ratios = || ratios.iter().copied();
+    let (low, high) = (
+        ratios().fold(f64::MAX, f64::min),
+        ratios().fold(0.0, f64::max),
+    );
+    Estimate {
+        speedup: (low * high).sqrt(),
+        low,
+        high,
+        verdict: match (low >= least, high <= 1.0 / least) {
+            (true, _) => Verdict::Faster,
+            (_, true) => Verdict::Slower,
+            _ => Verdict::Unclear,
+        },
+        is_tight: true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_needs_every_round() {
+        let verdict = |ratios: &[f64], least| estimate(ratios, least).verdict;
+        assert_eq!(verdict(&[1.3, 9.0], LEAST_RATIO), Verdict::Faster);
+        assert_eq!(verdict(&[0.1, 0.8], LEAST_RATIO), Verdict::Slower);
+        assert_eq!(verdict(&[1.1, 9.0], LEAST_RATIO), Verdict::Unclear);
+        assert_eq!(verdict(&[1.0, 1.0], LEAST_RATIO), Verdict::Unclear);
+        assert_eq!(
+            verdict(&[1.9, 1.9], LEAST_CONTENDED_RATIO),
+            Verdict::Unclear
+        );
+    }
+}
