@@ -15,6 +15,8 @@ mod explain;
 
 mod workloads;
 
+mod model;
+
 mod commands;
 
 use std::process::ExitCode;

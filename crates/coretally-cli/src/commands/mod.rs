@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod lines;
 mod matrix;
+mod model;
 mod report;
 mod routines;
 mod topology;
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     Routines(routines::Routines),
     /// Which basic blocks are hot
     Blocks(blocks::Blocks),
+    /// Build a cargo target and run it on a modelled machine
+    Model(Box<model::Model>),
 }
 
 impl Command {
@@ -52,6 +55,7 @@ impl Command {
             Self::Lines(command) => command.run(output),
             Self::Routines(command) => command.run(output),
             Self::Blocks(command) => command.run(output),
+            Self::Model(command) => command.run(output),
         }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use coretally::{Comparison, Report};
 
 use crate::documents::matrix::Matrix;
+use crate::explain::ModelledRun;
 use crate::explain::show::{
     blocks::BlocksView, cache::CacheView, lines::LinesView, routines::RoutinesView,
 };
@@ -28,6 +29,7 @@ const KINDS: &[(&str, Renderer)] = &[
     kind::<LinesView>(),
     kind::<RoutinesView>(),
     kind::<BlocksView>(),
+    kind::<ModelledRun>(),
 ];
 
 const fn kind<T: Kind + Document>() -> (&'static str, Renderer) {

@@ -11,19 +11,37 @@ use crate::failure::wrong_usage;
 const MAX_XML_BYTES: u64 = 64 << 20;
 
 /// Names, with their hwloc synthetic descriptions.
-const BUILT_IN: &[(&str, &str)] = &[(
-    "opteron-48",
-    "pack:8 [numa(memory=8589934592)] l3:1(size=5242880) l2:6(size=524288) \
-     l1d:1(size=65536) l1i:1(size=65536) core:1 pu:1",
-)];
+const BUILT_IN: &[(&str, &str)] = &[
+    (
+        "opteron-48",
+        "pack:8 [numa(memory=8589934592)] l3:1(size=5242880) l2:6(size=524288) \
+         l1d:1(size=65536) l1i:1(size=65536) core:1 pu:1",
+    ),
+    // Two Xeon Gold 6548Y+: each has 32 cores, with two threads a core.
+    (
+        "xeon-64",
+        "pack:2 [numa(memory=274877906944)] l3:1(size=62914560) l2:32(size=2097152) \
+         l1d:1(size=49152) l1i:1(size=32768) core:1 pu:2",
+    ),
+];
+
+/// A machine, as hwloc reads it.
+pub(crate) enum Description {
+    Synthetic(String),
+    Xml(String),
+}
 
 /// The machine that a built-in name, an hwloc XML file or a synthetic description gives.
 pub(crate) fn load(text: &str) -> Result<Machine> {
+    load_described(text).map(|(machine, _)| machine)
+}
+
+pub(crate) fn load_described(text: &str) -> Result<(Machine, Description)> {
     let is_named = |(name, _): &&(&str, _)| name.eq_ignore_ascii_case(text.trim());
-    if let Some((name, description)) = BUILT_IN.iter().find(is_named) {
+    if let Some(&(name, description)) = BUILT_IN.iter().find(is_named) {
         let mut machine = Machine::from_synthetic(description)?;
-        machine.model = Some((*name).into());
-        return Ok(machine);
+        machine.model = Some(name.into());
+        return Ok((machine, Description::Synthetic(description.into())));
     }
     let path = Path::new(text);
     if path.exists()
@@ -31,14 +49,17 @@ pub(crate) fn load(text: &str) -> Result<Machine> {
             .extension()
             .is_some_and(|end| end.eq_ignore_ascii_case("xml"))
     {
-        return Machine::from_xml(&super::read_text(path, MAX_XML_BYTES)?)
-            .map_err(|cause| anyhow!("cannot load the machine in {text}: {cause}"));
+        let xml = super::read_text(path, MAX_XML_BYTES)?;
+        let machine = Machine::from_xml(&xml)
+            .map_err(|cause| anyhow!("cannot load the machine in {text}: {cause}"))?;
+        return Ok((machine, Description::Xml(xml)));
     }
-    Machine::from_synthetic(text).map_err(|cause| {
+    let machine = Machine::from_synthetic(text).map_err(|cause| {
         let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
         wrong_usage(format!(
             "cannot load the machine {text:?}: there is no such file or built-in name ({}), and {cause}",
             names.join(", ")
         ))
-    })
+    })?;
+    Ok((machine, Description::Synthetic(text.into())))
 }

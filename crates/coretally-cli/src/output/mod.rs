@@ -126,6 +126,11 @@ impl Output {
         })
     }
 
+    /// Whether anything else on standard output would spoil the result.
+    pub(crate) fn needs_stdout_alone(&self) -> bool {
+        self.output.is_none() && self.format() != Format::Text
+    }
+
     fn format(&self) -> Format {
         let ending = || self.output.as_ref()?.extension()?.to_str();
         (self.format)

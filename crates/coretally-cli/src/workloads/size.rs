@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use coretally::internal::units::size;
-use coretally::internal::{Machine, available_bytes};
+use coretally::internal::{Machine, available_bytes, is_modelled};
 
 use super::Workload;
 use crate::failure::wrong_usage;
@@ -10,6 +10,9 @@ use crate::failure::wrong_usage;
 const DEFAULT_KV_BYTES: u64 = 128 << 20;
 const LEAST_DEFAULT_BYTES: u64 = 512 << 20;
 const TIMES_THE_CACHES: u64 = 8;
+// The model is slow, and its caches keep nothing of a stream that is larger than they are.
+const MODELLED_KV_BYTES: u64 = 32 << 20;
+const MODELLED_TIMES_THE_CACHES: u64 = 3;
 
 pub(super) fn choose(workload: Workload, asked: Option<u64>) -> Result<u64> {
     let machine = Machine::this()?;
@@ -35,6 +38,8 @@ pub(super) fn choose(workload: Workload, asked: Option<u64>) -> Result<u64> {
             return Ok(asked);
         }
         (_, Some(asked)) => return Ok(asked),
+        (Workload::Kv, None) if is_modelled() => MODELLED_KV_BYTES,
+        (_, None) if is_modelled() => MODELLED_TIMES_THE_CACHES * machine.cache_bytes(&cpus),
         (Workload::Kv, None) => DEFAULT_KV_BYTES,
         (_, None) => LEAST_DEFAULT_BYTES.max(TIMES_THE_CACHES * machine.cache_bytes(&cpus)),
     };

@@ -5,6 +5,8 @@ mod compare;
 mod confined;
 mod doctor;
 mod explain;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod model;
 mod output;
 mod saved;
 mod support;

@@ -103,6 +103,11 @@ impl Bench {
         let comparison = how.run_rounds(None, &names, |arm, round| {
             rounds += 1;
             progress.stage(&format!("round {rounds}: {}", names[arm]));
+            // Another process would run on the real machine.
+            if coretally::internal::is_modelled() {
+                let runtime = self.runtime(&arms[arm]);
+                return round.around(|| self.workload.run(&runtime, self.size, &|_| {}));
+            }
             let arguments = shared.iter().cloned().chain(arms[arm].flags());
             child::run(&names[arm], &Vec::from_iter(arguments), round)
         });

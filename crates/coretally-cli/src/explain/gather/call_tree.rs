@@ -48,8 +48,10 @@ pub(crate) fn of_routines(data: Explained<RoutinesReport>) -> Explained<CallTree
             stack.misses.get(level).copied()
         });
     }
-    add("words_used", &|stack| Some(stack.words_used));
-    add("words_fetched", &|stack| Some(stack.words_fetched));
+    if !origin.unavailable.contains_key("line_use") {
+        add("words_used", &|stack| Some(stack.words_used));
+        add("words_fetched", &|stack| Some(stack.words_fetched));
+    }
     add(FLOPS, &|stack| stack.flops);
     add("base_cycles", &|stack| Some(stack.base_cycles));
     add("memory_cycles", &|stack| {

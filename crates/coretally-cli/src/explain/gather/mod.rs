@@ -20,7 +20,8 @@ use coretally_model::views::blocks::BlocksReport;
 use coretally_model::views::lines::{LineOrder, LinesReport};
 use coretally_trace::{Mapping, Names, is_perf_data};
 
-use super::Explained;
+use super::{Explained, ModelledRun};
+use crate::failure::wrong_usage;
 use crate::input::saved::{Kind, Saved};
 use options::ModelOptions;
 use trace::Trace;
@@ -28,7 +29,8 @@ use trace::Trace;
 /// What to explain.
 #[derive(clap::Args)]
 pub(crate) struct Input {
-    /// A drmemtrace file or folder; for `lines` also perf.data, and for `routines` a saved run
+    /// A drmemtrace file or folder, or a saved modelled run; for `lines` also perf.data, and for
+    /// `routines` a saved run
     #[arg(value_name = "INPUT")]
     path: PathBuf,
     /// An ELF file or an `nm` listing that names addresses; may be repeated
@@ -41,6 +43,7 @@ pub(crate) struct Input {
 enum Opened<'a> {
     Trace(Box<Trace<'a>>),
     Samples,
+    Modelled(Box<ModelledRun>),
     Saved(Saved),
 }
 
@@ -49,6 +52,10 @@ impl Input {
     pub(crate) fn caches(&self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
         match self.open()? {
             Opened::Trace(trace) => trace.caches(miss_file),
+            Opened::Modelled(_) if miss_file.is_some() => Err(wrong_usage(
+                "a modelled run keeps no list of its misses; leave --miss-file out",
+            )),
+            Opened::Modelled(run) => Ok(run.caches()),
             other => Err(self.refusal(&other, "cache")),
         }
     }
@@ -58,6 +65,7 @@ impl Input {
         match self.open()? {
             Opened::Trace(trace) => trace.lines(order, all),
             Opened::Samples => samples::lines(self, order, all),
+            Opened::Modelled(run) => Ok(run.lines(all)),
             other => Err(self.refusal(&other, "lines")),
         }
     }
@@ -65,6 +73,7 @@ impl Input {
     pub(crate) fn routines(&self) -> Result<Explained<CallTree>> {
         match self.open()? {
             Opened::Trace(trace) => trace.routines().map(call_tree::of_routines),
+            Opened::Modelled(run) => run.routines().map(call_tree::of_routines),
             Opened::Saved(saved) if saved.kind() == Report::KIND => {
                 regions::routines(&self.path, &saved.parse()?)
             }
@@ -75,6 +84,7 @@ impl Input {
     pub(crate) fn blocks(&self) -> Result<Explained<BlocksReport>> {
         match self.open()? {
             Opened::Trace(trace) => trace.blocks(),
+            Opened::Modelled(run) => run.blocks(),
             other => Err(self.refusal(&other, "blocks")),
         }
     }
@@ -85,10 +95,23 @@ impl Input {
         Ok(if is_pipe || is_perf_data(&self.path) {
             Opened::Samples
         } else if is_json(&self.path) {
-            Opened::Saved(Saved::open(&self.path)?)
+            self.open_saved(Saved::open(&self.path)?)?
         } else {
             Opened::Trace(Trace::open(self)?.into())
         })
+    }
+
+    fn open_saved(&self, saved: Saved) -> Result<Opened<'_>> {
+        if saved.kind() != ModelledRun::KIND {
+            return Ok(Opened::Saved(saved));
+        }
+        if self.model != ModelOptions::default() || !self.symbols.is_empty() {
+            return Err(wrong_usage(
+                "a modelled run has its machine and its names already; leave those flags out, \
+                 or run `coretally model` again",
+            ));
+        }
+        Ok(Opened::Modelled(saved.parse::<ModelledRun>()?.into()))
     }
 
     fn refusal(&self, opened: &Opened, command: &str) -> Error {

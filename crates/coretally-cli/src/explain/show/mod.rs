@@ -3,6 +3,7 @@
 pub(crate) mod blocks;
 pub(crate) mod cache;
 pub(crate) mod lines;
+mod modelled;
 pub(crate) mod routines;
 
 use std::collections::BTreeMap;

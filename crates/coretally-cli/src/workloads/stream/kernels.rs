@@ -5,6 +5,9 @@ use std::arch::x86_64::*;
 #[cfg(target_arch = "aarch64")]
 use std::arch::{aarch64::*, asm};
 
+#[cfg(target_arch = "x86_64")]
+use coretally::internal::is_modelled;
+
 pub(super) const SCALAR: f64 = 3.0;
 /// A kernel takes multiples of this many elements.
 pub(super) const STEP: usize = 512;
@@ -40,13 +43,16 @@ pub(super) enum Kernel {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    /// With ordinary stores, since the model does not see those that bypass the caches.
+    #[cfg(target_arch = "x86_64")]
+    Modelled,
 }
 
 impl Kernel {
     /// Those worth trying on this CPU. AVX-512 is not always the faster.
     pub(super) fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
-        let wide = [Self::Avx2, Self::Avx512];
+        let wide = [Self::Avx2, Self::Avx512, Self::Modelled];
         #[cfg(target_arch = "aarch64")]
         let wide = [];
         let mut kernels: Vec<Self> = wide.into_iter().filter(Self::is_supported).collect();
@@ -58,9 +64,11 @@ impl Kernel {
         match self {
             Self::Baseline => true,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => is_x86_feature_detected!("avx2"),
+            Self::Avx2 => is_x86_feature_detected!("avx2") && !is_modelled(),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => is_x86_feature_detected!("avx512f"),
+            Self::Avx512 => is_x86_feature_detected!("avx512f") && !is_modelled(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Modelled => is_modelled(),
         }
     }
 
@@ -72,6 +80,8 @@ impl Kernel {
             Self::Avx2 => "AVX2",
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Modelled => return "SSE2".into(),
         };
         let stores = if pattern.writes() {
             ", non-temporal stores"
@@ -107,6 +117,8 @@ impl Kernel {
                 Self::Avx2 => avx2(pattern, len, a, sources),
                 #[cfg(target_arch = "x86_64")]
                 Self::Avx512 => avx512(pattern, len, a, sources),
+                #[cfg(target_arch = "x86_64")]
+                Self::Modelled => modelled(pattern, len, a, sources),
             }
         }
     }
@@ -163,6 +175,18 @@ macro_rules! kernel {
     };
 }
 
+#[cfg(target_arch = "x86_64")]
+kernel!(
+    modelled,
+    "sse2",
+    2,
+    _mm_set1_pd,
+    _mm_load_pd,
+    _mm_add_pd,
+    _mm_mul_pd,
+    _mm_store_pd,
+    _mm_sfence()
+);
 #[cfg(target_arch = "x86_64")]
 kernel!(
     baseline,

@@ -1,5 +1,6 @@
 //! The cache lines that are fought over.
 
+pub(super) mod advice;
 mod classes;
 mod picture;
 mod sites;
@@ -112,6 +113,9 @@ impl LinesView {
         if let Some(verdict) = verdict(line) {
             page.text(verdict);
         }
+        advice::of(line)
+            .into_iter()
+            .for_each(|text| page.text(text));
         classes::add_sentences(page, &line.counts);
         if let early @ 1.. = line.accesses_without_site {
             page.text(format!(

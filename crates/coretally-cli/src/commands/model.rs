@@ -1,0 +1,154 @@
+//! `coretally model`
+
+use std::ffi::OsString;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use coretally::Source;
+use coretally_model::timing::{Overlap, TimedMachine};
+use coretally_probe::protocol::{Outcome, Setup, Stop};
+
+use crate::explain::modelled::{ModelledRun, Trial};
+use crate::input::machine::load_described;
+use crate::input::saved::Kind;
+use crate::model::cargo::Target;
+use crate::model::launch::{Launch, Stdout};
+use crate::model::setup::Settings;
+use crate::model::{naming, probe};
+use crate::output::{Output, file};
+
+const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
+    run will differ a little; Docker's default seccomp profile forbids that call";
+
+#[derive(clap::Args)]
+pub(crate) struct Model {
+    /// An hwloc XML file, a synthetic description such as "pack:2 [numa] core:4 pu:2", opteron-48
+    /// or xeon-64
+    #[arg(long, value_name = "M")]
+    machine: String,
+    /// Keep the run, for `cache`, `lines`, `routines`, `blocks` and `report`
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Run it with this many seeds, each with and without overlap, and give the ranges
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    seeds: Option<u16>,
+    /// The program's own arguments
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Model {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        ensure!(
+            cfg!(all(target_arch = "x86_64", target_env = "gnu")),
+            "`coretally model` runs only on x86-64 Linux with glibc; save a run there, \
+             and the other commands show it here"
+        );
+        output.check_format::<ModelledRun>()?;
+        self.save.as_deref().map_or(Ok(()), file::check_writable)?;
+        let (machine, description) = load_described(&self.machine)?;
+        let setup = self.settings.setup(&machine, self.save.is_some())?;
+        TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
+            .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
+        let program = self.target.find()?.build(&probe::prepare()?)?;
+
+        let launch = Launch {
+            program: &program,
+            arguments: &self.arguments,
+            description: &description,
+        };
+        let stdout = match output.needs_stdout_alone() {
+            true => Stdout::ToStderr,
+            false => Stdout::Kept,
+        };
+        let mut outcome = run_once(&launch, &setup, stdout)?;
+        let cut_short = naming::describe_stop(&outcome, &program, &setup);
+        let mut trials = vec![trial(&setup, &outcome)];
+        for setup in self.further_setups(&setup).filter(|_| cut_short.is_none()) {
+            trials.push(trial(&setup, &run_once(&launch, &setup, Stdout::Dropped)?));
+        }
+        naming::name_all(&mut outcome, &program)?;
+
+        let arguments = self
+            .arguments
+            .iter()
+            .map(|word| word.to_string_lossy().into());
+        let reports = outcome
+            .documents
+            .iter()
+            .map(|text| serde_json::from_str(text));
+        let run = ModelledRun {
+            kind: ModelledRun::KIND.into(),
+            version: ModelledRun::VERSION,
+            command: [program.name.clone()]
+                .into_iter()
+                .chain(arguments)
+                .collect(),
+            trials,
+            threads: outcome.threads,
+            reports: reports.collect::<Result<_, _>>()?,
+            lines: outcome.lines,
+            cache: outcome.cache,
+            routines: outcome.routines,
+            blocks: outcome.blocks,
+            costs: setup.costs,
+            machine,
+            source: Source::Modelled,
+            warnings: (cut_short.iter().cloned())
+                .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
+                .collect(),
+            is_live: true,
+        };
+        if let Some(path) = &self.save {
+            file::write_whole(path, |file| {
+                let mut file = BufWriter::new(file);
+                serde_json::to_writer(&mut file, &run)?;
+                file.flush()
+            })?;
+        }
+        output.emit(&run)?;
+        ensure!(cut_short.is_none(), "the program did not run to its end");
+        Ok(())
+    }
+
+    /// What `--seeds` adds to the first run.
+    fn further_setups(&self, first: &Setup) -> impl Iterator<Item = Setup> {
+        let seeds = (0..self.seeds.unwrap_or(0)).map(|n| first.seed.wrapping_add(n.into()));
+        let all = seeds.flat_map(|seed| [(seed, Overlap::None), (seed, Overlap::Full)]);
+        all.filter(|&pair| pair != (first.seed, first.overlap))
+            .map(|(seed, overlap)| Setup {
+                seed,
+                overlap,
+                in_detail: false,
+                ..first.clone()
+            })
+    }
+}
+
+/// A run that reached its limit still has figures to show; one that hung has none.
+fn run_once(launch: &Launch, setup: &Setup, stdout: Stdout) -> Result<Outcome> {
+    let outcome = launch.run(setup, stdout)?.into_result(launch.program)?;
+    if !matches!(outcome.stop, Some(Stop::Limit))
+        && let Some(message) = naming::describe_stop(&outcome, launch.program, setup)
+    {
+        bail!(message);
+    }
+    Ok(outcome)
+}
+
+fn trial(setup: &Setup, outcome: &Outcome) -> Trial {
+    let (counts, dram) = (&outcome.lines.summary.counts, &outcome.cache.dram);
+    Trial {
+        seed: setup.seed,
+        overlap: setup.overlap,
+        elapsed_cycles: outcome.elapsed_cycles,
+        local_transfers: counts.local_transfers,
+        remote_transfers: counts.remote_transfers,
+        dram_bytes: dram.iter().map(|c| c.read_bytes + c.written_bytes).sum(),
+    }
+}

@@ -1,0 +1,53 @@
+//! Which of a falsely shared line's fields to move apart.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coretally::internal::id_list;
+use coretally_model::views::lines::{Line, Sharing, Site};
+
+/// A site with under one in this many of the line's accesses is set-up, or the reading of a result.
+const MINOR_BELOW_ONE_IN: u64 = 200;
+
+/// The sites that the line is busy with.
+pub(crate) fn major_sites(line: &Line) -> impl Iterator<Item = &Site> {
+    let least = (line.counts.accesses() / MINOR_BELOW_ONE_IN).max(2);
+    (line.sites.iter()).filter(move |site| site.counts.accesses() >= least)
+}
+
+/// Fields that have a writer in common may stay together, and so may those that nobody writes.
+pub(crate) fn of(line: &Line) -> Option<String> {
+    let mut writers = BTreeMap::<_, BTreeSet<_>>::new();
+    for site in major_sites(line).filter(|site| site.data.symbol.is_some()) {
+        let cpus = site.nodes.iter().flat_map(|node| &node.cpus);
+        let cpus = cpus
+            .filter(|_| site.counts.stores > 0)
+            .map(|cpu| cpu.0 as usize);
+        let field = (site.offset, site.data.to_string());
+        writers.entry(field).or_default().extend(cpus);
+    }
+    let mut groups = Vec::<(BTreeSet<usize>, Vec<String>)>::new();
+    for ((_, field), cpus) in writers {
+        let is_alike = |others: &BTreeSet<_>| *others == cpus || !others.is_disjoint(&cpus);
+        match groups.iter_mut().find(|(others, _)| is_alike(others)) {
+            Some((others, fields)) => {
+                others.extend(cpus);
+                fields.push(field);
+            }
+            None => groups.push((cpus, vec![field])),
+        }
+    }
+    let describe = |(cpus, fields): &(BTreeSet<usize>, Vec<String>)| match cpus.len() {
+        0 => format!("{} (only read)", fields.join(", ")),
+        _ => format!(
+            "{} (written by CPU {})",
+            fields.join(", "),
+            id_list(cpus.iter().copied())
+        ),
+    };
+    (groups.len() > 1 && matches!(line.sharing, Sharing::False | Sharing::Both)).then(|| {
+        format!(
+            "Move apart: {}. Give each a line of its own, as with crossbeam's CachePadded.",
+            Vec::from_iter(groups.iter().map(describe)).join("; ")
+        )
+    })
+}

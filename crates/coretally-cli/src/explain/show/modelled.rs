@@ -1,0 +1,184 @@
+//! A modelled run in brief: its counts, its DRAM traffic and its lines, and only then its cycles.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coretally::internal::units::{count, counted, size};
+use coretally::internal::{Page, Table};
+use coretally::{Comparison, Report};
+use coretally_model::timing::{Counts, Overlap};
+use coretally_model::views::lines::{Line, Sharing};
+use serde::Deserialize;
+
+use super::lines::advice;
+use super::start_page;
+use crate::explain::modelled::{ModelledRun, Trial};
+use crate::output::Document;
+
+const USUAL_LINES: usize = 5;
+/// After the first, a line is shown if it has this share of all transfers.
+const MAJOR_SHARE: f64 = 0.02;
+
+impl Document for ModelledRun {
+    const TITLE: &'static str = "A modelled run";
+
+    fn page(&self) -> Page {
+        let mut page = Page::default();
+        for report in self.reports.iter().filter(|_| !self.is_live) {
+            let run = Report::deserialize(report).map(|run| run.page());
+            let own = run.or_else(|_| Comparison::deserialize(report).map(|arms| arms.page()));
+            page.parts.extend(own.into_iter().flat_map(|own| own.parts));
+        }
+        page.heading("The whole program");
+        page.parts.extend(start_page(&self.origin()).parts);
+        page.table(self.counts());
+        page.heading("DRAM traffic");
+        page.table(self.matrix());
+        self.add_lines(&mut page);
+        self.add_cycles(&mut page);
+        page
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+impl ModelledRun {
+    fn counts(&self) -> Table {
+        type Column = (&'static str, fn(&Counts) -> u64);
+        let columns: [Column; 7] = [
+            ("loads", |counts| counts.loads),
+            ("stores", |counts| counts.stores),
+            ("atomics", |counts| counts.atomics),
+            ("L1 misses", |counts| counts.l1_misses),
+            ("LLC misses", |counts| counts.llc_misses),
+            ("local transfers", |counts| counts.local_transfers),
+            ("remote transfers", |counts| counts.remote_transfers),
+        ];
+        let total = |(_, of): Column| {
+            let each = self.threads.iter().map(|thread| of(&thread.counts));
+            count(each.fold(0, u64::saturating_add))
+        };
+        let mut table = Table::new([""].into_iter().chain(columns.map(|(title, _)| title)));
+        let threads = counted(self.threads.len(), "thread");
+        table.row([threads].into_iter().chain(columns.map(total)));
+        table
+    }
+
+    fn matrix(&self) -> Table {
+        let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for cell in &self.cache.dram {
+            let bytes = cell.read_bytes.saturating_add(cell.written_bytes);
+            rows.entry(cell.chip).or_default().insert(cell.node, bytes);
+        }
+        let nodes = BTreeSet::from_iter(self.cache.dram.iter().map(|cell| cell.node));
+        let titles = nodes.iter().map(|node| format!("node {node}"));
+        let mut table = Table::new([String::new()].into_iter().chain(titles));
+        for (chip, row) in rows {
+            let cells = nodes
+                .iter()
+                .map(|node| size(*row.get(node).unwrap_or(&0) as f64));
+            table.row([format!("chip {chip}")].into_iter().chain(cells));
+        }
+        table
+    }
+
+    fn add_lines(&self, page: &mut Page) {
+        let least = self.contended_from();
+        let is_contended = |line: &&Line| line.counts.transfers() >= least;
+        let lines = Vec::from_iter(self.lines.lines.iter().filter(is_contended));
+        if lines.is_empty() {
+            page.heading("Contended lines");
+            page.text(format!(
+                "None stands out: no line has {least} transfers and 0.1% of them all."
+            ));
+        }
+        let is_major = |line: &&&Line| line.share >= Some(MAJOR_SHARE);
+        let shown = &lines[..lines
+            .iter()
+            .filter(is_major)
+            .count()
+            .clamp(1, USUAL_LINES)
+            .min(lines.len())];
+        for line in shown {
+            let sharing = match line.sharing {
+                Sharing::True => "true sharing",
+                Sharing::False => "false sharing",
+                Sharing::Both => "true and false sharing",
+                Sharing::Unknown => "shared",
+            };
+            page.heading(format!(
+                "Line {}: {sharing}, with {} transfers across chips and {} within one",
+                line.address,
+                count(line.counts.remote_transfers),
+                count(line.counts.local_transfers),
+            ));
+            page.table(fields(line));
+            advice::of(line)
+                .into_iter()
+                .for_each(|text| page.text(text));
+        }
+        if lines.len() > shown.len() {
+            let all = counted(lines.len(), "line");
+            page.text(format!(
+                "{} of {all} shown; see --save and `coretally lines`.",
+                shown.len()
+            ));
+        }
+    }
+
+    fn add_cycles(&self, page: &mut Page) {
+        page.heading("Cycles, which are rough");
+        let header = "loads overlap,seeds,elapsed cycles,transfers,DRAM bytes";
+        let mut table = Table::new(header.split(','));
+        for (overlap, name) in [(Overlap::None, "never"), (Overlap::Full, "fully")] {
+            let trials = Vec::from_iter(self.trials.iter().filter(|t| t.overlap == overlap));
+            let range = |of: fn(&Trial) -> u64| {
+                let values = || trials.iter().map(|&trial| of(trial));
+                match (values().min().unwrap_or(0), values().max().unwrap_or(0)) {
+                    (low, high) if low == high => count(low),
+                    (low, high) => format!("{} to {}", count(low), count(high)),
+                }
+            };
+            if !trials.is_empty() {
+                table.row([
+                    name.into(),
+                    range(|trial| trial.seed),
+                    range(|trial| trial.elapsed_cycles),
+                    range(|trial| trial.local_transfers.saturating_add(trial.remote_transfers)),
+                    range(|trial| trial.dram_bytes),
+                ]);
+            }
+        }
+        page.table(table);
+        if self.trials.len() == 1 {
+            page.text("Use cycles only to rank. --seeds N gives their range.");
+        }
+    }
+}
+
+/// What is touched in a line, and from which lines of source.
+fn fields(line: &Line) -> Table {
+    let mut rows = BTreeMap::<_, (u64, u64, BTreeSet<_>)>::new();
+    let is_busy = advice::major_sites(line).next().is_some();
+    let sites = match is_busy {
+        true => Vec::from_iter(advice::major_sites(line)),
+        false => Vec::from_iter(&line.sites),
+    };
+    for site in sites {
+        let (loads, stores, code) = rows
+            .entry((site.offset, site.data.to_string()))
+            .or_default();
+        *loads = loads.saturating_add(site.counts.loads);
+        *stores = stores.saturating_add(site.counts.stores);
+        code.insert(site.code.location().map_or(site.code.to_string(), |path| {
+            path.rsplit('/').next().unwrap_or(&path).into()
+        }));
+    }
+    let mut table = Table::new(["data", "offset", "loads", "stores", "from"]).with_words([4]);
+    for ((offset, data), (loads, stores, code)) in rows {
+        let code = Vec::from_iter(code).join(", ");
+        table.row([data, offset.to_string(), count(loads), count(stores), code]);
+    }
+    table
+}

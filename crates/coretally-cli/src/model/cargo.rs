@@ -1,0 +1,286 @@
+//! Has cargo build a target with a call to the probe at each access, block and function.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+/// Rust's own linker runs LLVM's sanitizer passes over the whole program, `std` included. They only
+/// insert calls, and the probe supplies the functions.
+const LINKER_FLAGS: &[&str] = &[
+    "--lto-newpm-passes=forceattrs,sancov-module,function(tsan),asan",
+    "-mllvm=-force-attribute=sanitize_address",
+    "-mllvm=-asan-instrumentation-with-call-threshold=0",
+    "-mllvm=-asan-stack=0",
+    "-mllvm=-asan-globals=0",
+    "-mllvm=-asan-opt=0",
+    "-mllvm=-asan-constructor-kind=none",
+    "-mllvm=-sanitizer-coverage-level=3",
+    "-mllvm=-sanitizer-coverage-trace-pc-guard",
+    "-mllvm=-sanitizer-coverage-prune-blocks=0",
+    "--wrap=memcmp",
+    "--wrap=bcmp",
+    "--wrap=malloc",
+    "--wrap=calloc",
+    "--wrap=realloc",
+    "--wrap=posix_memalign",
+    "--wrap=free",
+];
+
+/// What the passes and the names need, whatever the package's own profile says.
+const PROFILE: [(&str, &str); 4] = [
+    ("LTO", "fat"),
+    ("DEBUG", "2"),
+    ("STRIP", "none"),
+    ("SPLIT_DEBUGINFO", "off"),
+];
+
+/// Which target to build, in cargo's words.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "What to build")]
+pub(crate) struct Target {
+    /// This binary
+    #[arg(long, value_name = "NAME", group = "target")]
+    bin: Option<String>,
+    /// This example
+    #[arg(long, value_name = "NAME", group = "target")]
+    example: Option<String>,
+    /// This benchmark
+    #[arg(long, value_name = "NAME", group = "target")]
+    bench: Option<String>,
+    /// The package that has it
+    #[arg(long, short, value_name = "NAME")]
+    package: Option<String>,
+    /// Features to turn on, with commas or spaces between
+    #[arg(long, short = 'F')]
+    features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    all_features: bool,
+    /// Leave the default features off
+    #[arg(long)]
+    no_default_features: bool,
+    /// The package's Cargo.toml [default: found from this folder]
+    #[arg(long, value_name = "FILE")]
+    manifest_path: Option<PathBuf>,
+    /// Fail if Cargo.lock would change
+    #[arg(long)]
+    locked: bool,
+    /// Accepted for habit's sake: the build is always a release build
+    #[arg(long, hide = true)]
+    release: bool,
+}
+
+/// A built program.
+pub(crate) struct Program {
+    pub(crate) path: PathBuf,
+    pub(crate) name: String,
+    /// Where it runs, if not here: cargo runs a benchmark in its package's folder.
+    pub(crate) bench_folder: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    target_directory: PathBuf,
+    workspace_default_members: Vec<String>,
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    id: String,
+    name: String,
+    manifest_path: PathBuf,
+    default_run: Option<String>,
+    targets: Vec<PackageTarget>,
+}
+
+#[derive(Deserialize)]
+struct PackageTarget {
+    name: String,
+    kind: Vec<String>,
+}
+
+/// A target that has been found, and can be built.
+pub(crate) struct Found<'a> {
+    flags: &'a Target,
+    kind: &'static str,
+    name: String,
+    manifest: PathBuf,
+    target_directory: PathBuf,
+}
+
+impl Target {
+    /// The only binary of this package.
+    pub(super) fn of_package(manifest: PathBuf) -> Self {
+        Self {
+            manifest_path: Some(manifest),
+            ..Self::default()
+        }
+    }
+
+    /// Chooses as `cargo run` does; `cargo rustc` would want it spelled out.
+    pub(crate) fn find(&self) -> Result<Found<'_>> {
+        let mut command = cargo("metadata");
+        command.args(["--no-deps", "--format-version=1"]);
+        command.args(
+            (self.manifest_path.iter()).flat_map(|path| [Path::new("--manifest-path"), path]),
+        );
+        let metadata: Metadata = serde_json::from_str(&output(command, "read the package")?)?;
+        let (kind, name) = match (&self.example, &self.bench) {
+            (Some(name), _) => ("example", Some(name)),
+            (_, Some(name)) => ("bench", Some(name)),
+            _ => ("bin", self.bin.as_ref()),
+        };
+        let packages = metadata
+            .packages
+            .iter()
+            .filter(|package| match &self.package {
+                Some(name) => package.name == *name,
+                None => metadata.workspace_default_members.contains(&package.id),
+            });
+        let all = Vec::from_iter(packages.flat_map(|package| {
+            let targets = package
+                .targets
+                .iter()
+                .filter(|target| target.kind == [kind]);
+            targets.map(move |target| (package, &target.name))
+        }));
+        let is_meant = |(package, target): &&(&Package, &String)| {
+            (name.or(package.default_run.as_ref())).is_none_or(|name| name == *target)
+        };
+        let [&(package, name)] = Vec::from_iter(all.iter().filter(is_meant))[..] else {
+            let choices = all
+                .iter()
+                .map(|(package, name)| format!("-p {} --{kind} {name}", package.name));
+            return Err(crate::failure::wrong_usage(match all.is_empty() {
+                true => format!(
+                    "there is no {kind} target to run here; see -p, --bin, --example and --bench"
+                ),
+                false => format!(
+                    "say which target to run, as one of: {}",
+                    Vec::from_iter(choices).join(", ")
+                ),
+            }));
+        };
+        Ok(Found {
+            flags: self,
+            kind,
+            name: name.clone(),
+            manifest: package.manifest_path.clone(),
+            target_directory: metadata.target_directory,
+        })
+    }
+}
+
+impl Found<'_> {
+    /// Builds it in a folder of its own, against the probe in `probe_folder`.
+    pub(crate) fn build(&self, probe_folder: &Path) -> Result<Program> {
+        let mut command = build(
+            "rustc",
+            &self.manifest,
+            &self.target_directory.join("coretally"),
+        );
+        command.args([format!("--{}", self.kind), self.name.clone()]);
+        command.args((self.flags.features.iter()).map(|features| format!("--features={features}")));
+        let switches = [
+            (self.flags.all_features, "--all-features"),
+            (self.flags.no_default_features, "--no-default-features"),
+            (self.flags.locked, "--locked"),
+        ];
+        command.args(switches.iter().filter(|(on, _)| *on).map(|(_, flag)| flag));
+        command.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+        command.env("CORETALLY_BUILD_FOR_MODEL", "1");
+
+        // Given with `-l`, the probe comes ahead of libc, and so takes the place of its functions.
+        command.args(["--", "-Clinker-plugin-lto", "-ldylib=coretally_probe"]);
+        command.arg(joined("-Lnative=", probe_folder));
+        for flag in
+            (LINKER_FLAGS.iter().map(OsString::from)).chain([joined("-rpath=", probe_folder)])
+        {
+            command
+                .arg("-Clink-arg=-Xlinker")
+                .arg(joined("-Clink-arg=", flag));
+        }
+        let messages = output(command, &format!("build {} for the model", self.name))?;
+        let folder = self.manifest.parent().filter(|_| self.kind == "bench");
+        Ok(Program {
+            path: artifact(&messages, self.kind)?,
+            name: self.name.clone(),
+            bench_folder: folder.map(Into::into),
+        })
+    }
+}
+
+/// Builds the probe's package, and gives its shared library.
+pub(super) fn build_probe(package: &Path) -> Result<PathBuf> {
+    let command = build(
+        "build",
+        &package.join("Cargo.toml"),
+        &package.join("target"),
+    );
+    artifact(&output(command, "build the probe")?, "cdylib")
+}
+
+/// What `rustc -vV` says in this folder.
+pub(super) fn toolchain() -> Result<String> {
+    let mut command = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    command.arg("-vV");
+    output(command, "ask rustc for its version")
+}
+
+fn cargo(verb: &str) -> Command {
+    let mut command = Command::new("cargo");
+    command.arg(verb);
+    command
+}
+
+fn build(verb: &str, manifest: &Path, target_directory: &Path) -> Command {
+    let mut command = cargo(verb);
+    command.args(["--release", "--message-format=json-render-diagnostics"]);
+    command.arg("--manifest-path").arg(manifest);
+    command.arg("--target-dir").arg(target_directory);
+    command
+}
+
+/// Its standard output. What it says on standard error goes to the user.
+fn output(mut command: Command, purpose: &str) -> Result<String> {
+    let tool = command.get_program().to_string_lossy().into_owned();
+    let output = (command
+        .stdin(Stdio::null())
+        .stderr(Stdio::inherit())
+        .output())
+    .with_context(|| {
+        format!("cannot run {tool} to {purpose}; install Rust from https://rustup.rs")
+    })?;
+    ensure!(
+        output.status.success(),
+        "cannot {purpose}: {tool} failed, and says why above"
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// The file of the last target of this kind in cargo's messages.
+fn artifact(messages: &str, kind: &str) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        target: PackageTarget,
+        executable: Option<PathBuf>,
+        filenames: Vec<PathBuf>,
+    }
+    let artifacts = messages
+        .lines()
+        .rev()
+        .flat_map(serde_json::from_str::<Artifact>);
+    let mut files = artifacts.filter(|artifact| artifact.target.kind == [kind]);
+    match files.find_map(|a| a.executable.or(a.filenames.into_iter().next())) {
+        Some(file) => Ok(file),
+        None => bail!("cargo succeeded, but names no {kind} that it built"),
+    }
+}
+
+fn joined(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {
+    OsString::from_iter([flag.as_ref(), value.as_ref()])
+}

@@ -1,0 +1,144 @@
+//! Runs a built program under the probe.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, anyhow, bail};
+use coretally_probe::protocol::{
+    FAULT_FILE, FOLDER_VARIABLE, OUTCOME_FILE, Outcome, SETUP_FILE, Setup,
+};
+
+use super::cargo::Program;
+use crate::input::machine::Description;
+
+/// The environment lies on the main thread's stack, so it is padded to a multiple of this.
+const ENVIRONMENT_BYTES: usize = 64 << 10;
+/// glibc's own limit on its heaps, for each CPU.
+const ARENAS_PER_CPU: usize = 8;
+
+/// Where the program's standard output goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Stdout {
+    Kept,
+    ToStderr,
+    /// It gets no input either.
+    Dropped,
+}
+
+pub(crate) struct Launch<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) arguments: &'a [OsString],
+    pub(crate) description: &'a Description,
+}
+
+/// A run that has ended.
+pub(crate) struct Ended {
+    status: ExitStatus,
+    outcome: Option<Outcome>,
+}
+
+impl Launch<'_> {
+    pub(crate) fn run(&self, setup: &Setup, stdout: Stdout) -> Result<Ended> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+        let folder = &std::path::absolute(folder.path())?;
+        fs::write(folder.join(SETUP_FILE), serde_json::to_vec(setup)?)?;
+        let mut command = Command::new(&self.program.path);
+        command.args(self.arguments);
+        if let Some(package) = &self.program.bench_folder {
+            command.arg("--bench").current_dir(package);
+        }
+        command
+            .env_clear()
+            .envs(padded(self.environment(setup, folder)?));
+        match stdout {
+            Stdout::Kept => &mut command,
+            Stdout::ToStderr => command.stdout(io::stderr()),
+            Stdout::Dropped => command.stdout(Stdio::null()).stdin(Stdio::null()),
+        };
+        let status = (command.status())
+            .with_context(|| format!("cannot run {}", self.program.path.display()))?;
+        if let Ok(fault) = fs::read_to_string(folder.join(FAULT_FILE)) {
+            bail!("the model failed, through no fault of the program's: {fault}");
+        }
+        let outcome = fs::read(folder.join(OUTCOME_FILE)).ok();
+        Ok(Ended {
+            status,
+            outcome: outcome.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+        })
+    }
+
+    /// The user's, and what shows hwloc and `malloc` the modelled machine.
+    fn environment(&self, setup: &Setup, folder: &Path) -> Result<BTreeMap<OsString, OsString>> {
+        let mut variables = BTreeMap::from_iter(env::vars_os());
+        variables.retain(|name, _| !name.as_encoded_bytes().starts_with(b"HWLOC_"));
+        let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
+        set(FOLDER_VARIABLE, folder.into());
+        set(
+            "MALLOC_ARENA_MAX",
+            (ARENAS_PER_CPU * setup.cpus.len()).to_string().into(),
+        );
+        set("HWLOC_THISSYSTEM", "1".into());
+        match self.description {
+            Description::Synthetic(text) => set(
+                "HWLOC_SYNTHETIC",
+                Vec::from_iter(text.split_whitespace()).join(" ").into(),
+            ),
+            Description::Xml(text) => {
+                // hwloc's built-in parser takes neither CRLF nor blank lines everywhere.
+                let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+                let path = folder.join("machine.xml");
+                fs::write(
+                    &path,
+                    String::from_iter(lines.flat_map(|line| [line, "\n"])),
+                )?;
+                set("HWLOC_XMLFILE", path.into())
+            }
+        };
+        Ok(variables)
+    }
+}
+
+/// Gives the main thread's stack the same addresses from any shell. An even number of variables
+/// keeps the alignment of their pointers.
+fn padded(mut variables: BTreeMap<OsString, OsString>) -> BTreeMap<OsString, OsString> {
+    let padding = OsString::from("CORETALLY_PADDING");
+    variables.insert(padding.clone(), OsString::new());
+    if variables.len() % 2 == 1 {
+        variables.insert("CORETALLY_EVEN".into(), OsString::new());
+    }
+    let bytes = |(name, value): (&OsString, &OsString)| {
+        name.len() + value.len() + "=\0".len() + size_of::<usize>()
+    };
+    let used: usize = variables.iter().map(bytes).sum();
+    variables.insert(
+        padding,
+        " ".repeat(used.next_multiple_of(ENVIRONMENT_BYTES) - used)
+            .into(),
+    );
+    variables
+}
+
+impl Ended {
+    /// The outcome, if the program succeeded or the probe stopped it.
+    pub(crate) fn into_result(self, program: &Program) -> Result<Outcome> {
+        let name = &program.name;
+        match (self.outcome, self.status.code()) {
+            (Some(outcome), code) if code == Some(0) || outcome.stop.is_some() => Ok(outcome),
+            (None, Some(0)) => Err(anyhow!(
+                "the program {name} ended through `_exit` or `exec`, which leaves the model no \
+                 time to report; return from `main`, or call `std::process::exit`"
+            )),
+            (_, Some(101)) => Err(anyhow!("the program {name} panicked (exit status 101)")),
+            (_, Some(code)) => Err(anyhow!("the program {name} exited with status {code}")),
+            (_, None) if self.status.signal() == Some(9) => Err(anyhow!(
+                "the program {name} was killed ({}); this machine may be out of memory",
+                self.status
+            )),
+            (_, None) => Err(anyhow!("the program {name} crashed ({})", self.status)),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Builds a program with the probe, runs it, and names what the probe found.
+
+pub(crate) mod cargo;
+pub(crate) mod costs;
+pub(crate) mod launch;
+pub(crate) mod naming;
+pub(crate) mod probe;
+pub(crate) mod setup;

@@ -1,0 +1,110 @@
+//! Gives an outcome's addresses their names, while the program's file is still there.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use coretally::internal::units::count;
+use coretally_model::views::{Address, Name};
+use coretally_probe::protocol::{Outcome, Setup, Stop, Waiter};
+use coretally_trace::{Fields, Mapping, Names};
+
+use super::cargo::Program;
+
+/// How many threads of a deadlock are described.
+const MAX_WAITERS: usize = 16;
+/// Only the standard library's sources lie here.
+const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/lib/rustlib/src/"];
+
+pub(crate) fn name_all(outcome: &mut Outcome, program: &Program) -> Result<()> {
+    let mut names = names(outcome, program);
+    let Outcome { lines, owners, .. } = outcome;
+    if !lines.lines.is_empty() {
+        Fields::with(
+            &program.path,
+            outcome.load_bias,
+            owners.values().flatten(),
+            |fields| {
+                for line in &mut lines.lines {
+                    let owners = owners.get(&line.address.0).map_or(&[][..], Vec::as_slice);
+                    for site in &mut line.sites {
+                        site.data = fields.name(site.data.address, owners, &mut names);
+                        site.code = names.name(None, site.code.address);
+                    }
+                }
+            },
+        )?;
+    }
+    for block in outcome.blocks.iter_mut().flat_map(|b| &mut b.blocks) {
+        block.code = names.name(None, block.address);
+    }
+    if let Some(routines) = &mut outcome.routines {
+        // The probe knows a function by an address inside it.
+        let mut functions = BTreeMap::new();
+        for address in routines.stacks.iter_mut().flat_map(|s| &mut s.function) {
+            let entry = |inside: Name| Address(inside.address.0 - inside.offset.unwrap_or(0));
+            let name = functions.entry(*address).or_insert_with(|| {
+                let entry = entry(names.name(None, *address));
+                names.name(None, entry)
+            });
+            *address = name.address;
+        }
+        routines.functions = functions.into_values().collect();
+    }
+    Ok(())
+}
+
+/// Why the probe ended the program, if it did.
+pub(crate) fn describe_stop(outcome: &Outcome, program: &Program, setup: &Setup) -> Option<String> {
+    let mut names = names(outcome, program);
+    let name = &program.name;
+    Some(match outcome.stop.as_ref()? {
+        Stop::Deadlock(waiters) => {
+            let shown = waiters.iter().take(MAX_WAITERS);
+            let mut shown = Vec::from_iter(shown.map(|waiter| describe(waiter, &mut names)));
+            shown.extend((waiters.len() > MAX_WAITERS).then(|| "and more".into()));
+            format!("deadlock in the program {name}: {}", shown.join("; "))
+        }
+        Stop::Blocked(waiter) => format!(
+            "in the program {name}, {}, and the model does not cover that call, so no other thread \
+             could run; have threads wait only on locks, channels, barriers, sleeps and joins",
+            describe(waiter, &mut names)
+        ),
+        Stop::Limit => format!(
+            "the program {name} was stopped after {} cycles over all its threads, and the figures \
+             end there; give it less work, or raise --max-cycles",
+            count(setup.max_cycles)
+        ),
+    })
+}
+
+/// Names the call, and the innermost place in the program's own code.
+fn describe(waiter: &Waiter, names: &mut Names) -> String {
+    let is_own = |place: &String| !STANDARD_SOURCES.iter().any(|folder| place.contains(folder));
+    let stack = Vec::from_iter(waiter.stack.iter().map(|&pc| names.name(None, Address(pc))));
+    let function = stack
+        .first()
+        .and_then(|innermost| innermost.symbol.as_ref());
+    let place = stack.iter().find_map(|name| name.location().filter(is_own));
+    format!(
+        "{} waits in {}{}{}",
+        waiter.thread,
+        waiter.call,
+        function
+            .map(|name| format!(" under {name}"))
+            .unwrap_or_default(),
+        place
+            .map(|place| format!(" at {place}"))
+            .unwrap_or_default(),
+    )
+}
+
+fn names(outcome: &Outcome, program: &Program) -> Names {
+    let bytes = program.path.metadata().map_or(0, |file| file.len());
+    Names::new(vec![Mapping {
+        process: None,
+        range: outcome.load_bias..outcome.load_bias + bytes,
+        file_offset: 0,
+        path: program.path.clone(),
+        build_id: None,
+    }])
+}

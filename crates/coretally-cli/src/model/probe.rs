@@ -1,0 +1,141 @@
+//! The probe, which is built from embedded sources once for each toolchain, and then tried.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::{Context, Result, ensure};
+use coretally_model::timing::Counts;
+use coretally_probe::SOURCES;
+
+use super::cargo::{self, Target};
+use super::launch::{Launch, Stdout};
+use super::setup::Settings;
+use crate::input::machine::load_described;
+use crate::output::tell;
+
+const LIBRARY: &str = "libcoretally_probe.so";
+/// Two runs of the program with known counts differ by this many steps.
+const STEPS: u64 = 1_000;
+
+/// The folder that holds a probe which works with the current toolchain.
+pub(crate) fn prepare() -> Result<PathBuf> {
+    let toolchain = cargo::toolchain()?;
+    let name = format!("probe-{}-{}", env!("CARGO_PKG_VERSION"), hash(&toolchain));
+    let folder = cache_folder()?.join(name);
+    let cannot_write = || {
+        format!(
+            "cannot write in {}; set CORETALLY_CACHE to another folder",
+            folder.display()
+        )
+    };
+    // Another coretally may be at the same work. The lock ends with the file.
+    let _lock = lock(&folder).with_context(cannot_write)?;
+    let (stamp, sources) = (folder.join("checked"), hash(SOURCES));
+    if fs::read_to_string(&stamp).is_ok_and(|text| text == sources) && folder.join(LIBRARY).exists()
+    {
+        return Ok(folder);
+    }
+
+    let version = toolchain.lines().next().unwrap_or_default();
+    tell(
+        "note",
+        &format!(
+            "building the probe for {version}, once, in {}",
+            folder.display()
+        ),
+    );
+    let package = folder.join("package");
+    unpack(&package).with_context(cannot_write)?;
+    let (built, draft) = (cargo::build_probe(&package)?, folder.join("draft"));
+    // A program that is running keeps the library that it has.
+    (fs::copy(built, &draft).and_then(|_| fs::rename(&draft, folder.join(LIBRARY))))
+        .with_context(cannot_write)?;
+    check(&folder, &package).with_context(|| {
+        format!(
+            "{version} cannot be used for a modelled run; it needs Rust's own linker, rust-lld, \
+             so leave out any other that cargo's configuration or RUSTFLAGS sets, or try Rust 1.95"
+        )
+    })?;
+    fs::write(stamp, sources).with_context(cannot_write)?;
+    Ok(folder)
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let variable = |name| {
+        env::var_os(name)
+            .filter(|text| !text.is_empty())
+            .map(PathBuf::from)
+    };
+    let shared = variable("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
+    let folder = variable("CORETALLY_CACHE").or(shared.map(|shared| shared.join("coretally")));
+    Ok(std::path::absolute(folder.context(
+        "there is no home folder; set CORETALLY_CACHE",
+    )?)?)
+}
+
+fn hash(value: impl Hash) -> String {
+    format!(
+        "{:016x}",
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+    )
+}
+
+fn lock(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::create(folder.join("lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Files that are up to date keep their times, so that cargo does not build them again.
+fn unpack(package: &Path) -> io::Result<()> {
+    for (name, text) in SOURCES {
+        let path = package.join(name);
+        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            fs::create_dir_all(path.parent().unwrap_or(package))?;
+            fs::write(path, text)?;
+        }
+    }
+    Ok(())
+}
+
+/// The flags are LLVM's own, and may change with any release of Rust.
+fn check(folder: &Path, package: &Path) -> Result<()> {
+    let target = Target::of_package(package.join("check/Cargo.toml"));
+    let program = target.find()?.build(folder)?;
+    let (machine, description) = load_described("pu:1")?;
+    let setup = Settings::default().setup(&machine, true)?;
+    let count = |steps: u64| -> Result<[u64; 5]> {
+        let launch = Launch {
+            program: &program,
+            arguments: &[steps.to_string().into()],
+            description: &description,
+        };
+        let outcome = launch.run(&setup, Stdout::Dropped)?.into_result(&program)?;
+        let counts: &Counts = &outcome.threads[0].counts;
+        let stacks = outcome
+            .routines
+            .iter()
+            .flat_map(|routines| &routines.stacks);
+        let calls = stacks.map(|stack| stack.calls).sum();
+        Ok([
+            counts.loads,
+            counts.stores,
+            counts.atomics,
+            calls,
+            counts.blocks,
+        ])
+    };
+    let (few, more) = (count(STEPS)?, count(2 * STEPS)?);
+    let added = [0, 1, 2, 3, 4].map(|kind| more[kind].saturating_sub(few[kind]));
+    // An atomic is a store too. The compiler may unroll the loop, but not the function's one block.
+    let expected = [STEPS, 2 * STEPS, STEPS, STEPS];
+    ensure!(
+        added[..4] == expected && added[4] >= STEPS,
+        "a program with known counts showed {added:?} loads, stores, atomics, calls and blocks, \
+         where {expected:?} and at least {STEPS} are right"
+    );
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! From a machine and the flags to what the probe is told.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use coretally::internal::units::parse_count;
+use coretally::internal::{Cpu, Machine};
+use coretally::{Memory, Pin};
+use coretally_model::cache::HierarchySpec;
+use coretally_model::timing::{MachineSpec, Overlap};
+use coretally_model::{CacheId, CoreId, CpuId, NodeId};
+use coretally_probe::protocol::Setup;
+
+use super::costs;
+use crate::explain::gather::hierarchy;
+
+const PHASE_CYCLES: u64 = 100_000_000;
+const MAX_CYCLES: u64 = 20_000_000_000;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "The model")]
+pub(crate) struct Settings {
+    /// Seeds the jitter and the program's hash tables [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Let loads overlap as far as the machine allows; by default, each waits for the one before
+    #[arg(long)]
+    overlap: bool,
+    /// Costs in JSON, or a saved `coretally matrix` that sets those of memory; may be repeated
+    #[arg(long, value_name = "FILE")]
+    costs: Vec<PathBuf>,
+    /// The cycles that the workers of a phase by duration get, all together [default: 100M]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    phase_cycles: Option<u64>,
+    /// Stop the program once all threads together have run for this many cycles [default: 20G]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    max_cycles: Option<u64>,
+}
+
+impl Settings {
+    pub(crate) fn setup(&self, machine: &Machine, in_detail: bool) -> Result<Setup> {
+        let node_id = |node: coretally::NodeId| NodeId(node.0 as u32);
+        let cpus = &machine.cpus;
+        let hierarchy = for_data(hierarchy::of_machine(machine, cpus, Memory::default())?);
+        let distances = |cpu: &Cpu| {
+            let nodes = machine.memory_nodes();
+            (nodes.map(|node| (node_id(node.id), machine.distance(cpu, node.id)))).collect()
+        };
+        let cores = BTreeMap::from_iter(cpus.iter().zip(0..).map(|(cpu, n)| (cpu.id, CoreId(n))));
+        // Linux starts a thread where the load is least, which spreads threads over the chips.
+        let spread = machine.seat(&Pin::Scatter, Some(cpus.len()))?;
+        Ok(Setup {
+            costs: costs::load(machine, hierarchy.line_size, &self.costs)?,
+            machine: MachineSpec {
+                hierarchy,
+                distances: cpus.iter().map(distances).collect(),
+            },
+            cpus: cpus.iter().map(|cpu| CpuId(cpu.id.0 as u32)).collect(),
+            spread: spread.iter().map(|cpu| cores[&cpu.id]).collect(),
+            node_bytes: (machine.nodes.iter())
+                .filter_map(|node| Some((node_id(node.id), node.bytes?)))
+                .collect(),
+            overlap: if self.overlap {
+                Overlap::Full
+            } else {
+                Overlap::None
+            },
+            seed: self.seed.unwrap_or_default(),
+            phase_cycles: self.phase_cycles.unwrap_or(PHASE_CYCLES),
+            max_cycles: self.max_cycles.unwrap_or(MAX_CYCLES),
+            in_detail,
+        })
+    }
+}
+
+/// Without the caches that only code goes through: no instruction is fetched.
+fn for_data(mut spec: HierarchySpec) -> HierarchySpec {
+    let mut is_kept = vec![false; spec.caches.len()];
+    for core in &spec.cores {
+        let path =
+            std::iter::successors(Some(core.data_cache), |id| spec.caches[id.index()].parent);
+        path.for_each(|id| is_kept[id.index()] = true);
+    }
+    let renumber =
+        |id: CacheId| CacheId(is_kept[..id.index()].iter().filter(|&&kept| kept).count() as u32);
+    let caches = spec
+        .caches
+        .into_iter()
+        .zip(&is_kept)
+        .filter(|(_, kept)| **kept);
+    spec.caches = caches.map(|(cache, _)| cache).collect();
+    (spec.caches.iter_mut()).for_each(|cache| cache.parent = cache.parent.map(renumber));
+    for core in &mut spec.cores {
+        core.data_cache = renumber(core.data_cache);
+        core.instruction_cache = core.data_cache;
+    }
+    spec
+}

@@ -1,0 +1,109 @@
+use serde_json::Value;
+
+use super::{json, model};
+use crate::support::{self, coretally, list, text};
+
+/// The hottest line's verdict, and the data that its stores go to.
+fn hottest(scenario: &str) -> (Value, Vec<String>) {
+    let run = json("", scenario);
+    let line = &run["lines"]["lines"][0];
+    assert!(line["remote_transfers"].as_u64() > Some(1000), "{line}");
+    let hot = (list(&line["sites"]).iter()).filter(|site| site["stores"].as_u64() > Some(1000));
+    let names = hot.map(|site| site["data"]["symbol"].as_str().unwrap().into());
+    let mut names: Vec<_> = names.collect();
+    names.dedup();
+    (line["sharing"].clone(), names)
+}
+
+#[test]
+fn both_fields_are_named_wherever_they_lie() {
+    for (place, holder) in [
+        ("static", "Turnstile"),
+        ("stack", "Turnstile"),
+        ("arc", "Turnstile"),
+        ("vec", "Turnstile[2]"),
+    ] {
+        let fields = ["entered", "left"].map(|field| format!("{holder}.{field}"));
+        let found = hottest(&format!("sharing {place}"));
+        assert_eq!(found, ("false".into(), fields.into()), "{place}");
+    }
+}
+
+#[test]
+fn a_block_of_no_known_type_is_named_by_where_it_was_made() {
+    let (_, names) = hottest("sharing untyped");
+    assert!(names[0].starts_with("(heap, from sharing.rs:"), "{names:?}");
+}
+
+#[test]
+fn one_field_is_true_sharing_and_padding_removes_the_line() {
+    assert_eq!(hottest("sharing one-field").0, "true");
+    let padded = text(&mut model("", "sharing padded"));
+    assert!(padded.contains("None stands out"), "{padded}");
+}
+
+#[test]
+fn a_saved_run_serves_every_view() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("run.json").display().to_string();
+    let live = text(&mut model(&format!("--save {file}"), "sharing arc"));
+    assert_eq!(text(&mut coretally(&format!("report {file}"))), live);
+    let advice = "Move apart: Turnstile.entered (written by CPU 6); Turnstile.left";
+    assert!(
+        live.contains(advice) && live.contains("sharing.rs:"),
+        "{live}"
+    );
+    assert!(text(&mut coretally(&format!("lines {file}"))).contains(advice));
+
+    let view = |name: &str| support::json(&mut coretally(&format!("{name} {file}")));
+    assert_eq!(list(&view("lines")["lines"]).len(), 1);
+    let caches = view("cache");
+    assert_eq!(list(&caches["caches"]).len(), 48 + 48 + 8);
+    let (routines, blocks) = (view("routines"), view("blocks"));
+    let count = |row: &&Value| row["name"] == "scenarios::sharing::count";
+    let count = list(&routines["routines"]).iter().find(count).unwrap();
+    assert_eq!(
+        (&count["calls"], &count["instructions"]),
+        (&1.into(), &Value::Null)
+    );
+    let top = &blocks["blocks"][0];
+    assert!(
+        top["instructions"].is_null() && top["coverage"].as_f64() > Some(0.4),
+        "{top}"
+    );
+    assert_eq!(top["atomic_executions"], top["executions"]);
+}
+
+#[test]
+fn a_run_that_version_1_saved_still_loads() {
+    for command in ["report", "lines"] {
+        let shown = text(coretally(command).arg("tests/samples/model-1.json"));
+        assert!(shown.contains("Move apart: Turnstile.entered"), "{shown}");
+    }
+}
+
+#[test]
+fn the_seed_alone_decides_the_report() {
+    let report = |flags, padding: &str| text(model(flags, "answers").env("PADDING", padding));
+    let first = report("", "");
+    assert_eq!(first, report("--seed 0", "moves the stack"));
+    assert_ne!(first.replace("seed 0", "seed 1"), report("--seed 1", ""));
+}
+
+#[test]
+fn seeds_give_a_range_and_costs_can_be_set() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("costs.json");
+    std::fs::write(&file, "\u{feff}{\"remote_transfer\": 30}\r\n").unwrap();
+    let cycles = |flags: &str| {
+        let run = json(flags, "sharing static");
+        Vec::from_iter(
+            list(&run["trials"])
+                .iter()
+                .map(|t| t["elapsed_cycles"].as_u64().unwrap()),
+        )
+    };
+    let usual = cycles("--seeds 2");
+    assert!(usual.len() == 4 && usual[0] != usual[2], "{usual:?}");
+    assert!(cycles(&format!("--costs {}", file.display()))[0] < usual[0]);
+}

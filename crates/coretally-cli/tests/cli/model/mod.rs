@@ -1,0 +1,32 @@
+//! `coretally model`, on the programs in `scenarios/`. The first test to start builds them.
+
+mod faults;
+mod library;
+mod lines;
+mod usage;
+
+use std::path::Path;
+
+use assert_cmd::Command;
+
+use crate::support::coretally;
+
+/// The command with these flags, on the scenario that these words choose.
+fn model(flags: &str, scenario: &str) -> Command {
+    let mut command = coretally("model --locked -p coretally-scenarios");
+    command.env(
+        "CORETALLY_CACHE",
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
+    );
+    if !flags.contains("--machine") {
+        command.args(["--machine", "opteron-48"]);
+    }
+    command.args(flags.split_whitespace());
+    command.arg("--").args(scenario.split_whitespace());
+    command
+}
+
+fn json(flags: &str, scenario: &str) -> serde_json::Value {
+    let mut command = model(&format!("{flags} --format json"), scenario);
+    serde_json::from_str(&crate::support::text(&mut command)).unwrap()
+}

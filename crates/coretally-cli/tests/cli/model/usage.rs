@@ -1,0 +1,42 @@
+use std::fs;
+
+use super::{json, model};
+use crate::support::{assert_fails, coretally, text};
+
+#[test]
+fn a_target_that_is_not_there_lists_those_that_are() {
+    let choice = "-p coretally-scenarios --bin scenarios";
+    assert_fails(&mut model("--bin other", ""), 2, choice);
+    assert_fails(&mut model("--bench other", ""), 2, "no bench target");
+}
+
+#[test]
+fn bad_costs_are_refused_before_anything_is_built() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("costs.json");
+    for (costs, message) in [
+        (r#"{"dram": 1}"#, "local_dram"),
+        (r#"{"block": 0}"#, "block is 0"),
+        (r#"{"l2": -1}"#, "l2 is -1"),
+        ("[]", "not a JSON object"),
+    ] {
+        fs::write(&file, costs).unwrap();
+        let flags = format!("--costs {}", file.display());
+        assert_fails(&mut model(&flags, "echo"), 1, message);
+    }
+}
+
+#[test]
+fn a_matrix_sets_the_costs_of_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("matrix.json");
+    text(coretally("matrix --size 1M --duration 20ms --output").arg(&file));
+    let matrix: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let cells = crate::support::list(&matrix["cells"]).iter();
+    let mut cycles = cells.map(|cell| crate::support::figure(cell, "latency_ns") * 2.5);
+    let costs = &json(&format!("--costs {}", file.display()), "echo")["costs"];
+    assert!(
+        cycles.any(|cycles| costs["local_dram"] == cycles),
+        "{costs}"
+    );
+}

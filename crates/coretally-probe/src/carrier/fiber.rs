@@ -1,0 +1,173 @@
+//! A thread of the program as a fiber: its stack, and its thread-local storage.
+//!
+//! 1. A real thread is created for each, so that libc sets both up. It parks at once.
+//! 2. The carrier runs on that stack, below the parked frames, with that thread pointer.
+//! 3. Once the fiber has ended, the real thread is released and joined.
+
+use std::arch::{asm, naked_asm};
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use libc::{pthread_attr_t, pthread_t};
+
+use super::raw::{real, system_call, thread_pointer};
+
+/// Room for the frames of a parked thread, and for a signal from libc that can't be blocked.
+const PARKED_BYTES: u64 = 16 << 10;
+/// The registers that a called function must keep.
+const SAVED_REGISTERS: u64 = 6;
+const HWCAP2_FSGSBASE: u64 = 2;
+const ARCH_SET_FS: u64 = 0x1002;
+
+// The stages of a real thread, after 0.
+const PARKED: u32 = 1;
+const RELEASED: u32 = 2;
+
+pub(crate) type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
+pub(crate) type Create =
+    unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, Routine, *mut c_void) -> c_int;
+pub(crate) type Join = unsafe extern "C" fn(pthread_t, *mut *mut c_void) -> c_int;
+
+/// Neither it nor its real thread is ever dropped.
+#[derive(Default)]
+pub(crate) struct Fiber {
+    stage: AtomicU32,
+    /// Where its registers are saved, while it does not run.
+    stack_pointer: AtomicU64,
+    thread_pointer: AtomicU64,
+}
+
+impl Fiber {
+    /// The calling thread.
+    pub(super) fn current() -> &'static Self {
+        let fiber: &Self = Box::leak(Box::default());
+        fiber.thread_pointer.store(thread_pointer(), SeqCst);
+        fiber
+    }
+
+    /// A fiber that starts in `entry`, or the error of `pthread_create`.
+    ///
+    /// # Safety
+    /// `attributes` must be null or valid.
+    pub(crate) unsafe fn new(
+        attributes: *const pthread_attr_t,
+        entry: extern "C" fn() -> !,
+    ) -> Result<&'static Self, c_int> {
+        let fiber: &Self = Box::leak(Box::default());
+        // SAFETY: `park` takes a fiber that lives for ever.
+        unsafe { start_real_thread(attributes, park, ptr::from_ref(fiber).cast_mut().cast())? };
+        fiber.await_stage(PARKED);
+        // `switch` pops the registers and returns into `entry`, above which a null return address
+        // ends every backtrace.
+        let top = (fiber.stack_pointer.load(SeqCst) - PARKED_BYTES) & !15;
+        // SAFETY: this part of the new thread's stack is not in use.
+        unsafe { ((top - 16) as *mut [usize; 2]).write([entry as usize, 0]) };
+        (fiber.stack_pointer).store(top - 16 - 8 * SAVED_REGISTERS, SeqCst);
+        Ok(fiber)
+    }
+
+    pub(crate) fn handle(&self) -> pthread_t {
+        self.thread_pointer.load(SeqCst)
+    }
+
+    /// Goes on in `next`, until another fiber switches back.
+    ///
+    /// # Safety
+    /// `self` must be running, and `next` must be another fiber that has not ended.
+    #[inline]
+    pub(super) unsafe fn switch_to(&self, next: &Self) {
+        // SAFETY: `next` has a live thread's pointer, and registers saved as `switch` needs them.
+        unsafe {
+            set_thread_pointer(next.handle());
+            switch(self.stack_pointer.as_ptr(), next.stack_pointer.load(SeqCst));
+        }
+    }
+
+    /// Lets the real thread end, and waits until it has, so that libc tidies up at a fixed point.
+    ///
+    /// # Safety
+    /// The fiber must have ended, and its real thread must be joinable.
+    pub(crate) unsafe fn reap(&self) {
+        self.set_stage(RELEASED);
+        // SAFETY: the handle is that of a joinable thread.
+        unsafe { real!(c"pthread_join" as Join)(self.handle(), ptr::null_mut()) };
+    }
+
+    fn set_stage(&self, stage: u32) {
+        self.stage.store(stage, SeqCst);
+        self.futex(libc::FUTEX_WAKE, 1);
+    }
+
+    fn await_stage(&self, stage: u32) {
+        while self.stage.load(SeqCst) < stage {
+            self.futex(libc::FUTEX_WAIT, stage - 1);
+        }
+    }
+
+    fn futex(&self, operation: c_int, value: u32) {
+        let (word, operation) = (self.stage.as_ptr() as u64, operation as u64);
+        // SAFETY: the word lives for ever, and there is no timeout.
+        unsafe { system_call(libc::SYS_futex, [word, operation, value.into(), 0, 0, 0]) };
+    }
+}
+
+/// Starts a thread that takes no signals: those are for the carrier.
+///
+/// # Safety
+/// As for `pthread_create`.
+pub(super) unsafe fn start_real_thread(
+    attributes: *const pthread_attr_t,
+    routine: Routine,
+    argument: *mut c_void,
+) -> Result<(), c_int> {
+    let (mut all, mut old, mut handle) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+    // SAFETY: each set is written before it is read, and the caller vouches for the rest.
+    let error = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), old.as_mut_ptr());
+        let error = real!(c"pthread_create" as Create)(&mut handle, attributes, routine, argument);
+        libc::pthread_sigmask(libc::SIG_SETMASK, old.as_ptr(), ptr::null_mut());
+        error
+    };
+    if error == 0 { Ok(()) } else { Err(error) }
+}
+
+extern "C" fn park(fiber: *mut c_void) -> *mut c_void {
+    // SAFETY: `Fiber::new` passes a fiber that lives for ever.
+    let fiber = unsafe { &*fiber.cast::<Fiber>() };
+    fiber.thread_pointer.store(thread_pointer(), SeqCst);
+    fiber.stack_pointer.store(&raw const fiber as u64, SeqCst);
+    fiber.set_stage(PARKED);
+    fiber.await_stage(RELEASED);
+    ptr::null_mut()
+}
+
+unsafe fn set_thread_pointer(pointer: u64) {
+    static HAS_INSTRUCTION: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: it has no preconditions.
+        let capabilities = unsafe { libc::getauxval(libc::AT_HWCAP2) };
+        capabilities & HWCAP2_FSGSBASE != 0
+    });
+    // SAFETY: the kernel allows the instruction, and the caller vouches for the pointer.
+    unsafe {
+        if *HAS_INSTRUCTION {
+            asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
+        } else {
+            system_call(libc::SYS_arch_prctl, [ARCH_SET_FS, pointer, 0, 0, 0, 0]);
+        }
+    }
+}
+
+/// Saves the registers on this stack and its pointer in `save`, and loads those at `load`.
+#[unsafe(naked)]
+unsafe extern "C" fn switch(save: *mut u64, load: u64) {
+    naked_asm!(
+        "push rbp; push rbx; push r12; push r13; push r14; push r15",
+        "mov [rdi], rsp; mov rsp, rsi",
+        "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
+        "ret",
+    )
+}

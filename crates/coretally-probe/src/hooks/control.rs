@@ -1,0 +1,50 @@
+//! Basic blocks, calls and returns.
+
+use std::arch::naked_asm;
+
+use crate::carrier::enter;
+use crate::scheduler::Pause;
+
+/// Numbers the program's blocks, which have a word each, from 1.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __sanitizer_cov_trace_pc_guard_init(start: *mut u32, end: *mut u32) {
+    // SAFETY: the pass gives the two ends of one array.
+    let words = unsafe { std::slice::from_raw_parts_mut(start, end.offset_from_unsigned(start)) };
+    words.iter_mut().zip(1..).for_each(|(word, n)| *word = n);
+}
+
+hook!("__sanitizer_cov_trace_pc_guard", "rsi", fn(number: &u32, pc: u64) {
+    if let Some(mut inside) = enter() {
+        inside.enter_block(*number, pc);
+        if inside.is_turn_over() {
+            inside.pause(Pause::Turn);
+        }
+    }
+});
+
+/// It is called after the function's prologue, so the two pointers are those of its frame.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tsan_func_entry() {
+    naked_asm!(
+        "mov rsi, [rsp]; lea rdx, [rsp + 8]; mov rcx, rbp",
+        "jmp {}",
+        sym enter_function,
+    )
+}
+
+extern "C" fn enter_function(returns_to: u64, hook_returns_to: u64, sp: u64, bp: u64) {
+    if let Some(mut inside) = enter() {
+        inside.enter_function(hook_returns_to - 1, returns_to.wrapping_sub(1), sp, bp);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tsan_func_exit() {
+    if let Some(mut inside) = enter() {
+        inside.leave_function();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __asan_handle_no_return() {}

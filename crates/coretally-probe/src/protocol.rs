@@ -1,0 +1,107 @@
+//! What the command and the probe tell each other, as JSON files in a folder of their own.
+
+use std::collections::BTreeMap;
+
+use coretally_model::NodeId;
+use coretally_model::cache::CacheReport;
+use coretally_model::timing::{Costs, Counts, MachineSpec, Overlap};
+use coretally_model::views::Owner;
+use coretally_model::views::blocks::BlocksReport;
+use coretally_model::views::lines::LinesReport;
+use coretally_model::views::routines::RoutinesReport;
+use coretally_model::{CoreId, CpuId};
+use serde::{Deserialize, Serialize};
+
+/// The variable that names the folder. Without it, the probe does nothing.
+pub const FOLDER_VARIABLE: &str = "CORETALLY_PROBE";
+/// The file that holds the [`Setup`].
+pub const SETUP_FILE: &str = "setup.json";
+/// The file that holds the [`Outcome`], unless the program crashed.
+pub const OUTCOME_FILE: &str = "outcome.json";
+/// The file that holds the message of a fault in the probe itself.
+pub const FAULT_FILE: &str = "fault.txt";
+
+/// What to model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// The caches, cores and nodes.
+    pub machine: MachineSpec,
+    /// The OS number of each core.
+    pub cpus: Vec<CpuId>,
+    /// All cores, in the order in which they get new threads.
+    pub spread: Vec<CoreId>,
+    /// The size of each node whose size is known.
+    pub node_bytes: BTreeMap<NodeId, u64>,
+    /// What each step costs.
+    pub costs: Costs,
+    /// Which loads overlap.
+    pub overlap: Overlap,
+    /// Seeds the jitter and the program's hash tables.
+    pub seed: u64,
+    /// The cycles that the workers of a phase by duration get, all together.
+    pub phase_cycles: u64,
+    /// The cycles that all threads together may run for.
+    pub max_cycles: u64,
+    /// Whether to keep routines, blocks and all shared lines.
+    pub in_detail: bool,
+}
+
+/// What happened. Addresses are those of the running program.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Why the probe ended the program, if it did.
+    pub stop: Option<Stop>,
+    /// What was added to the addresses in the program's file.
+    pub load_bias: u64,
+    /// Whether another run would get the same addresses.
+    pub is_repeatable: bool,
+    /// Every thread, the main one first.
+    pub threads: Vec<ThreadOutcome>,
+    /// The latest clock, in cycles.
+    pub elapsed_cycles: u64,
+    /// The caches' counts.
+    pub cache: CacheReport,
+    /// The shared lines.
+    pub lines: LinesReport,
+    /// What those lines held, by their addresses.
+    pub owners: BTreeMap<u64, Vec<Owner>>,
+    /// The call stacks, if they were kept. A function's address is one inside it.
+    pub routines: Option<RoutinesReport>,
+    /// The blocks, if they were kept.
+    pub blocks: Option<BlocksReport>,
+    /// The JSON of each report and comparison that the library made.
+    pub documents: Vec<String>,
+}
+
+/// One thread.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadOutcome {
+    /// Its number and name, for messages.
+    pub name: String,
+    /// The cycles for which it had a CPU.
+    pub cycles: u64,
+    /// What it did.
+    pub counts: Counts,
+}
+
+/// Why the probe ended a program.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Stop {
+    /// Every thread waits for another.
+    Deadlock(Vec<Waiter>),
+    /// A thread waits in the real kernel, which holds up all others.
+    Blocked(Waiter),
+    /// It has run for `max_cycles`.
+    Limit,
+}
+
+/// A thread that waits.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Waiter {
+    /// Its number and name.
+    pub thread: String,
+    /// The call that it waits in.
+    pub call: String,
+    /// An address in each function that it is in, the innermost first.
+    pub stack: Vec<u64>,
+}

@@ -1,0 +1,295 @@
+//! Which thread runs next, and on which core: always the one whose clock is lowest.
+//!
+//! A thread that has a core is *seated*. One seated thread is running on the host, and the others
+//! are in `ready`. Threads that find no idle core queue for one, and take turns on it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+
+use coretally_model::CoreId;
+use coretally_model::timing::Time;
+
+/// How long a thread keeps a core that another waits for.
+const SLICE: Time = Time::from_cycles(1_000_000.0);
+
+/// A thread, by the order of creation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tid(pub(crate) usize);
+
+/// Why the running thread stops running.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pause {
+    /// Others are behind it.
+    Turn,
+    /// It offers its core.
+    Yield,
+    /// It waits to be woken, or until this time.
+    Wait(Option<Time>),
+    Exit,
+}
+
+/// Who runs now, where, and from when.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Turn {
+    pub(crate) thread: Tid,
+    pub(crate) core: CoreId,
+    pub(crate) time: Time,
+}
+
+struct Thread {
+    core: CoreId,
+    /// Whether it may run on each core.
+    allowed: Vec<bool>,
+    /// Its deadline, if it waits.
+    waits: Option<Option<Time>>,
+    /// When it could have gone on, if it is in a queue.
+    since: Time,
+}
+
+#[derive(Clone, Default)]
+struct Core {
+    is_taken: bool,
+    /// When its thread must make way for the queue; or when it became idle.
+    until: Time,
+    queue: VecDeque<Tid>,
+    /// The live threads that ran here last.
+    residents: usize,
+}
+
+pub(crate) struct Scheduler {
+    threads: Vec<Thread>,
+    cores: Vec<Core>,
+    spread: Vec<CoreId>,
+    ready: BinaryHeap<Reverse<(Time, Tid)>>,
+    timers: BTreeSet<(Time, Tid)>,
+}
+
+impl Scheduler {
+    /// `spread` has all cores, in the order in which they get new threads.
+    pub(crate) fn new(spread: Vec<CoreId>) -> Self {
+        Self {
+            threads: Vec::new(),
+            cores: vec![Core::default(); spread.len()],
+            spread,
+            ready: BinaryHeap::new(),
+            timers: BTreeSet::new(),
+        }
+    }
+
+    /// A new thread, which may run where its parent may.
+    pub(crate) fn spawn(&mut self, parent: Option<Tid>, time: Time) -> Tid {
+        let thread = Tid(self.threads.len());
+        let allowed = parent.map_or(vec![true; self.cores.len()], |p| self.allowed(p).to_vec());
+        let core = self.emptiest(&allowed);
+        self.cores[core.index()].residents += 1;
+        self.threads.push(Thread {
+            core,
+            allowed,
+            waits: None,
+            since: time,
+        });
+        self.place(thread, time, false);
+        thread
+    }
+
+    pub(crate) fn allowed(&self, thread: Tid) -> &[bool] {
+        &self.threads[thread.0].allowed
+    }
+
+    pub(crate) fn is_live(&self, thread: Tid) -> bool {
+        (self.threads.get(thread.0)).is_some_and(|thread| !thread.allowed.is_empty())
+    }
+
+    /// It moves at its next pause, if it must. At least one core must be allowed.
+    pub(crate) fn allow(&mut self, thread: Tid, allowed: Vec<bool>) {
+        self.threads[thread.0].allowed = allowed;
+    }
+
+    /// Ends a thread's wait, if it waits. Like a kernel, it lets a sleeper go ahead of a busy thread.
+    pub(crate) fn wake(&mut self, thread: Tid, time: Time) {
+        if let Some(deadline) = self.threads[thread.0].waits.take() {
+            if let Some(deadline) = deadline {
+                self.timers.remove(&(deadline, thread));
+            }
+            self.place(thread, time, true);
+        }
+    }
+
+    /// Until when the running thread is the one that should run.
+    pub(crate) fn horizon(&self, running: Tid) -> Time {
+        let core = &self.cores[self.threads[running.0].core.index()];
+        let ready = self.ready.peek().map(|Reverse((time, _))| *time);
+        let timer = self.timers.first().map(|(time, _)| *time);
+        let slice = (!core.queue.is_empty()).then_some(core.until);
+        let or_never = |time: Option<Time>| time.unwrap_or(Time::NEVER);
+        or_never(ready).min(or_never(timer)).min(or_never(slice))
+    }
+
+    /// The running thread stops at `time`.
+    pub(crate) fn pause(&mut self, running: Tid, time: Time, why: Pause) {
+        let thread = &mut self.threads[running.0];
+        let id = thread.core;
+        let core = &mut self.cores[id.index()];
+        let makes_way = matches!(why, Pause::Yield) || time >= core.until;
+        match why {
+            Pause::Turn | Pause::Yield => {
+                if thread.allowed[id.index()] && (core.queue.is_empty() || !makes_way) {
+                    self.ready.push(Reverse((time, running)));
+                } else {
+                    self.vacate(id, time);
+                    self.place(running, time, false);
+                }
+            }
+            Pause::Wait(deadline) => {
+                let deadline = deadline.map(|deadline| deadline.max(time));
+                thread.waits = Some(deadline);
+                self.timers.extend(deadline.map(|time| (time, running)));
+                self.vacate(id, time);
+            }
+            Pause::Exit => {
+                core.residents -= 1;
+                thread.allowed = Vec::new();
+                self.vacate(id, time);
+            }
+        }
+    }
+
+    /// The next turn, after a pause. There is none if every thread waits for another.
+    pub(crate) fn next(&mut self) -> Option<Turn> {
+        while let Some(&(due, thread)) = self.timers.first()
+            && (self.ready.peek()).is_none_or(|Reverse((time, _))| due <= *time)
+        {
+            self.wake(thread, due);
+        }
+        let Reverse((time, thread)) = self.ready.pop()?;
+        let core = self.threads[thread.0].core;
+        Some(Turn { thread, core, time })
+    }
+
+    fn emptiest(&self, allowed: &[bool]) -> CoreId {
+        let load = |id: &CoreId| {
+            let core = &self.cores[id.index()];
+            (core.is_taken, core.queue.len(), core.residents)
+        };
+        let cores = self.spread.iter().copied().filter(|id| allowed[id.index()]);
+        cores.min_by_key(load).unwrap_or(self.spread[0])
+    }
+
+    fn place(&mut self, id: Tid, time: Time, is_urgent: bool) {
+        let thread = &self.threads[id.0];
+        let may_stay = thread.allowed[thread.core.index()];
+        let is_taken = |core: CoreId| self.cores[core.index()].is_taken;
+        let target = match may_stay && !is_taken(thread.core) {
+            true => thread.core,
+            false => self.emptiest(&thread.allowed),
+        };
+        self.threads[id.0].since = time;
+        let core = &mut self.cores[target.index()];
+        if !core.is_taken {
+            self.seat(id, target);
+        } else if is_urgent {
+            core.queue.push_front(id);
+            core.until = core.until.min(time);
+        } else {
+            core.queue.push_back(id);
+        }
+    }
+
+    fn seat(&mut self, id: Tid, target: CoreId) {
+        let thread = &mut self.threads[id.0];
+        self.cores[thread.core.index()].residents -= 1;
+        thread.core = target;
+        let core = &mut self.cores[target.index()];
+        let start = thread.since.max(core.until);
+        (core.is_taken, core.until) = (true, start + SLICE);
+        core.residents += 1;
+        self.ready.push(Reverse((start, id)));
+    }
+
+    /// Gives a core to the first in its queue, or else to a thread from another's.
+    fn vacate(&mut self, id: CoreId, time: Time) {
+        let core = &mut self.cores[id.index()];
+        (core.is_taken, core.until) = (false, time);
+        let next = core.queue.pop_front().or_else(|| {
+            self.cores.iter_mut().find_map(|other| {
+                let may_come = |thread: &Tid| self.threads[thread.0].allowed[id.index()];
+                let position = other.queue.iter().position(may_come)?;
+                other.queue.remove(position)
+            })
+        });
+        if let Some(next) = next {
+            self.seat(next, id);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(cycles: u32) -> Time {
+        Time::from_cycles(cycles.into())
+    }
+
+    /// A scheduler whose first thread is running.
+    fn started(spread: &[u32], threads: usize) -> Scheduler {
+        let mut scheduler = Scheduler::new(spread.iter().map(|&core| CoreId(core)).collect());
+        (0..threads).for_each(|_| _ = scheduler.spawn(None, at(0)));
+        assert_eq!(scheduler.next().unwrap().thread, Tid(0));
+        scheduler
+    }
+
+    fn step(
+        scheduler: &mut Scheduler,
+        thread: usize,
+        time: Time,
+        why: Pause,
+    ) -> (usize, u32, Time) {
+        scheduler.pause(Tid(thread), time, why);
+        let turn = scheduler.next().unwrap();
+        (turn.thread.0, turn.core.0, turn.time)
+    }
+
+    #[test]
+    fn the_lowest_clock_runs_and_threads_spread_out() {
+        let s = &mut started(&[0, 2, 1], 3);
+        assert_eq!(step(s, 0, at(30), Pause::Turn), (1, 2, at(0)));
+        assert_eq!(step(s, 1, at(10), Pause::Turn), (2, 1, at(0)));
+        assert_eq!(step(s, 2, at(20), Pause::Turn), (1, 2, at(10)));
+        assert_eq!(s.horizon(Tid(1)), at(20));
+    }
+
+    #[test]
+    fn threads_take_turns_on_one_core() {
+        let s = &mut started(&[0], 2);
+        assert_eq!(s.horizon(Tid(0)), SLICE);
+        assert_eq!(step(s, 0, at(5), Pause::Turn), (0, 0, at(5)));
+        assert_eq!(step(s, 0, SLICE, Pause::Turn), (1, 0, SLICE));
+        assert_eq!(step(s, 1, SLICE + at(1), Pause::Yield).0, 0);
+    }
+
+    #[test]
+    fn a_sleeper_goes_ahead_of_a_busy_thread() {
+        let s = &mut started(&[0], 2);
+        assert_eq!(step(s, 0, at(1), Pause::Wait(Some(at(90)))), (1, 0, at(1)));
+        assert_eq!(s.horizon(Tid(1)), at(90));
+        assert_eq!(step(s, 1, at(95), Pause::Turn).0, 1);
+        assert_eq!(step(s, 1, at(99), Pause::Turn), (0, 0, at(99)));
+    }
+
+    #[test]
+    fn a_thread_moves_to_where_it_is_allowed() {
+        let s = &mut started(&[0, 1], 1);
+        s.allow(Tid(0), vec![false, true]);
+        assert_eq!(step(s, 0, at(7), Pause::Turn), (0, 1, at(7)));
+    }
+
+    #[test]
+    fn nobody_runs_when_all_wait_for_ever() {
+        let s = &mut started(&[0, 1], 2);
+        step(s, 0, at(1), Pause::Wait(None));
+        s.pause(Tid(1), at(2), Pause::Exit);
+        assert_eq!(s.next(), None);
+        assert_eq!([0, 1, 2].map(|id| s.is_live(Tid(id))), [true, false, false]);
+    }
+}

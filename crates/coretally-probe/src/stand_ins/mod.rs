@@ -1,0 +1,15 @@
+//! Functions that take the place of libc's, for the program and its C libraries.
+//!
+//! Most turn their call into a system call, which `kernel` models or passes on to the real kernel.
+
+mod affinity;
+mod clocks;
+mod destructors;
+mod files;
+mod kernel;
+mod libc_calls;
+mod pages;
+mod threads;
+
+/// What a modelled system call returns, or its error number.
+type Answer = Result<i64, std::ffi::c_int>;

@@ -1,0 +1,160 @@
+//! Memory policies, and the homes of pages.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::slice;
+
+use coretally_model::NodeId;
+use coretally_model::cache::PAGE_SIZE;
+use coretally_model::timing::Policy;
+
+use super::Answer;
+use crate::carrier::raw::real;
+use crate::carrier::{Inside, enter};
+
+/// The rest of a mode is flags.
+const MODE: c_int = 0xff;
+const MPOL_WEIGHTED_INTERLEAVE: c_int = 6;
+// The flags of `get_mempolicy`.
+const MPOL_F_NODE: u64 = 1;
+const MPOL_F_ADDR: u64 = 2;
+const MPOL_F_MEMS_ALLOWED: u64 = 4;
+
+fn nodes(inside: &Inside) -> impl Iterator<Item = NodeId> {
+    inside.setup.machine.distances[0].keys().copied()
+}
+
+fn whole_pages(range: Range<u64>) -> Range<u64> {
+    range.start
+        ..range
+            .end
+            .checked_next_multiple_of(PAGE_SIZE)
+            .unwrap_or(range.end)
+}
+
+/// `None` is the default. A node never fills up, so a preference is a binding.
+unsafe fn policy(
+    inside: &Inside,
+    mode: c_int,
+    mask: *const u64,
+    bits: u64,
+) -> Result<Option<Policy>, c_int> {
+    // SAFETY: the caller vouches for that many bits.
+    let is_set = |bit: u64| unsafe { *mask.add(bit as usize / 64) } >> (bit % 64) & 1 == 1;
+    // As in Linux, the last bit does not count.
+    let is_named =
+        |node: &NodeId| !mask.is_null() && u64::from(node.0) + 1 < bits && is_set(node.0.into());
+    let named: Vec<_> = nodes(inside).filter(is_named).collect();
+    Ok(match mode & MODE {
+        libc::MPOL_DEFAULT => None,
+        libc::MPOL_LOCAL | libc::MPOL_PREFERRED if named.is_empty() => Some(Policy::Local),
+        _ if named.is_empty() => return Err(libc::EINVAL),
+        libc::MPOL_INTERLEAVE | MPOL_WEIGHTED_INTERLEAVE => Some(Policy::Interleave(named)),
+        _ => Some(Policy::Bind(named)),
+    })
+}
+
+pub(super) unsafe fn set_policy(
+    inside: &mut Inside,
+    mode: c_int,
+    mask: *const u64,
+    bits: u64,
+) -> Answer {
+    // SAFETY: the caller vouches for the mask.
+    inside.me.runner.policy = unsafe { policy(inside, mode, mask, bits) }?.unwrap_or_default();
+    Ok(0)
+}
+
+pub(super) unsafe fn bind(
+    inside: &mut Inside,
+    range: Range<u64>,
+    mode: c_int,
+    mask: *const u64,
+    bits: u64,
+) -> Answer {
+    // SAFETY: the caller vouches for the mask.
+    let policy = unsafe { policy(inside, mode, mask, bits) }?;
+    inside.machine.bind(whole_pages(range), policy);
+    Ok(0)
+}
+
+/// Gives the thread's policy, the allowed nodes, or the home of an address.
+pub(super) unsafe fn get_policy(
+    inside: &Inside,
+    mode: *mut c_int,
+    mask: *mut u64,
+    bits: u64,
+    address: u64,
+    flags: u64,
+) -> Answer {
+    let (answer, named) = match &inside.me.runner.policy {
+        _ if flags & MPOL_F_MEMS_ALLOWED != 0 => (libc::MPOL_DEFAULT, nodes(inside).collect()),
+        _ if flags == MPOL_F_NODE | MPOL_F_ADDR => {
+            let home = inside.machine.hierarchy().home(address);
+            (home.ok_or(libc::EFAULT)?.0 as c_int, Vec::new())
+        }
+        Policy::Local => (libc::MPOL_DEFAULT, Vec::new()),
+        Policy::Bind(nodes) => (libc::MPOL_BIND, nodes.clone()),
+        Policy::Interleave(nodes) => (libc::MPOL_INTERLEAVE, nodes.clone()),
+    };
+    if !mask.is_null() {
+        let words = bits.saturating_sub(1).div_ceil(64) as usize;
+        if nodes(inside).any(|node| node.0 as usize >= words * 64) {
+            return Err(libc::EINVAL);
+        }
+        // SAFETY: the caller vouches for that many words, and every node has a bit in them.
+        unsafe {
+            mask.write_bytes(0, words);
+            (named.iter()).for_each(|node| *mask.add(node.0 as usize / 64) |= 1 << (node.0 % 64));
+        }
+    }
+    if !mode.is_null() {
+        // SAFETY: the caller vouches for the pointer.
+        unsafe { mode.write(answer) };
+    }
+    Ok(0)
+}
+
+/// `move_pages` with nowhere to move them to.
+pub(super) unsafe fn homes(
+    inside: &Inside,
+    count: usize,
+    pages: *const u64,
+    status: *mut c_int,
+) -> Answer {
+    if count > 0 {
+        // SAFETY: the caller vouches for two arrays of this length.
+        let pages = unsafe { slice::from_raw_parts(pages, count) };
+        for (index, &page) in pages.iter().enumerate() {
+            let home = inside.machine.hierarchy().home(page);
+            // SAFETY: as above.
+            unsafe { *status.add(index) = home.map_or(-libc::ENOENT, |node| node.0 as c_int) };
+        }
+    }
+    Ok(0)
+}
+
+/// Forgets a mapping's homes and policy, and leaves the rest to the real kernel.
+pub(super) fn unmap(inside: &mut Inside, range: Range<u64>) -> Option<Answer> {
+    inside.machine.release(whole_pages(range.clone()));
+    inside.machine.bind(whole_pages(range), None);
+    None
+}
+
+/// glibc gives pages back by calls of its own, so the real kernel is asked which are gone. The
+/// library trims between the rounds of a comparison, so that each places its own heap.
+#[unsafe(no_mangle)]
+extern "C" fn malloc_trim(spare: usize) -> c_int {
+    // SAFETY: it has no preconditions.
+    let trimmed = unsafe { real!(c"malloc_trim" as extern "C" fn(usize) -> c_int)(spare) };
+    let is_resident = |page: u64| {
+        let mut status = 0;
+        // SAFETY: it writes one byte for one page, and fails for one that is not mapped.
+        unsafe { libc::mincore(page as _, PAGE_SIZE as usize, &mut status) };
+        status & 1 == 1
+    };
+    if let Some(mut inside) = enter() {
+        inside.machine.retain_pages(is_resident);
+    }
+    trimmed
+}

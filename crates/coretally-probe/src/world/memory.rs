@@ -1,0 +1,125 @@
+//! The running thread's accesses.
+
+use coretally_model::timing::Time;
+use coretally_model::{Access, AccessKind, ServedBy, ThreadId};
+
+use super::World;
+
+/// Past this many lines, one must move a few times before its owners are looked for.
+const EAGERLY_NAMED_LINES: usize = 10_000;
+const TRANSFERS_TO_BE_NAMED: u64 = 8;
+
+/// An access, or the part of one that lies in one line.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece {
+    pub(crate) pc: u64,
+    pub(crate) address: u64,
+    pub(crate) size: u64,
+    pub(crate) kind: AccessKind,
+}
+
+impl World {
+    /// Serves an access if it is a first-level hit on one private line, as nearly all are.
+    #[inline(always)]
+    pub(crate) fn try_private_hit(&mut self, address: u64, size: u64, kind: AccessKind) -> bool {
+        let (line, before) = (self.machine.line(address), self.me.runner.clock);
+        let hit = line == self.machine.line(address.wrapping_add(size - 1))
+            && !self.machine.may_be_shared(line)
+            && self.machine.try_hit(&mut self.me.runner, line, kind);
+        if hit {
+            self.profile_access(kind, ServedBy::Cache { level: 1 }, before);
+        }
+        hit
+    }
+
+    /// Serves a piece if it is a hit on a line that nobody else wants just now.
+    pub(crate) fn try_quiet_hit(&mut self, piece: Piece) -> bool {
+        let (line, before) = (self.machine.line(piece.address), self.me.runner.clock);
+        let hit = !self.machine.is_contended(&self.me.runner, line)
+            && (self.machine).try_hit(&mut self.me.runner, line, piece.kind);
+        if hit {
+            self.record(&self.describe(piece), ServedBy::Cache { level: 1 }, before);
+        }
+        hit
+    }
+
+    /// Queues for a piece's line, if another core holds it, and gives the time of its arrival.
+    pub(crate) fn request(&mut self, piece: Piece) -> Option<Time> {
+        let line = self.machine.line(piece.address);
+        (self.machine).request(&mut self.me.runner, line, piece.kind)
+    }
+
+    /// Serves a piece that the thread has been waiting for since `before`.
+    pub(crate) fn serve(&mut self, piece: Piece, arrival: Option<Time>, before: Time) {
+        let access = self.describe(piece);
+        let served = self.machine.access(&mut self.me.runner, access, arrival);
+        self.record(&access, served, before);
+        if matches!(served, ServedBy::Transfer { .. }) {
+            self.count_transfer(piece.address);
+        }
+    }
+
+    /// Comes before an atomic load. `pause` is not seen, so a thread that polls a contended line,
+    /// with no other access in between, is taken to pause.
+    pub(crate) fn poll(&mut self, pc: u64, address: u64) {
+        let counts = &self.me.runner.counts;
+        let accesses = counts.loads + counts.stores;
+        if std::mem::replace(&mut self.me.latest_poll, (pc, accesses + 1)) == (pc, accesses)
+            && (self.machine).is_contended(&self.me.runner, self.machine.line(address))
+        {
+            self.work(self.prices.pause);
+        }
+    }
+
+    pub(crate) fn line_size(&self) -> u64 {
+        self.setup.machine.hierarchy.line_size.into()
+    }
+
+    fn describe(&self, piece: Piece) -> Access {
+        let place = self.me.runner.place();
+        Access {
+            thread: ThreadId {
+                pid: 0,
+                tid: self.me.id.0 as u32,
+            },
+            cpu: Some(self.setup.cpus[place.core.index()]),
+            place,
+            pc: piece.pc,
+            address: piece.address,
+            size: piece.size as u32,
+            kind: piece.kind,
+        }
+    }
+
+    fn record(&mut self, access: &Access, served: ServedBy, before: Time) {
+        let may_be_shared = (self.machine).may_be_shared(self.machine.line(access.address));
+        self.lines.add_once_shared(access, served, may_be_shared);
+        self.in_lines[usize::from(access.kind.writes())] += 1;
+        self.profile_access(access.kind, served, before);
+    }
+
+    #[inline(always)]
+    fn profile_access(&mut self, kind: AccessKind, served: ServedBy, before: Time) {
+        if let Some(profile) = &mut self.profile {
+            let (is_atomic, time) = (kind == AccessKind::Atomic, self.me.runner.clock - before);
+            profile.access(&mut self.me.position, served, is_atomic, time);
+        }
+    }
+
+    /// Memory is reused, so a line's owners are looked up again each time its transfers double.
+    fn count_transfer(&mut self, address: u64) {
+        let start = address & !(self.line_size() - 1);
+        let transfers = self.transfers.entry(start).or_default();
+        *transfers += 1;
+        if transfers.is_power_of_two()
+            && (*transfers >= TRANSFERS_TO_BE_NAMED || self.owners.len() < EAGERLY_NAMED_LINES)
+        {
+            let line = start..start + self.line_size();
+            let mut owners = self.allocations.within(line.clone());
+            if owners.is_empty() {
+                owners.extend(self.threads().flat_map(|t| t.frames_within(line.clone())));
+            }
+            self.owners.insert(start, owners);
+        }
+    }
+}

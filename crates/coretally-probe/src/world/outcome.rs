@@ -1,0 +1,85 @@
+//! What the run came to.
+
+use std::mem;
+
+use coretally_model::timing::Counts;
+use coretally_model::views::lines::{LineOrder, Lines, Operation};
+
+use super::{Thread, World};
+use crate::protocol::{Outcome, Stop, ThreadOutcome, Waiter};
+
+/// The most shared lines that a run in detail keeps.
+const MAX_LINES: usize = 2_000;
+
+impl World {
+    /// Ends the views.
+    pub(crate) fn outcome(
+        &mut self,
+        stop: Option<Stop>,
+        load_bias: u64,
+        is_repeatable: bool,
+    ) -> Outcome {
+        let total = |of: fn(&Counts) -> u64| -> u64 {
+            self.threads().map(|thread| of(&thread.runner.counts)).sum()
+        };
+        let (loads, stores) = (total(|c| c.loads), total(|c| c.stores));
+        let atomics = total(|counts| counts.atomics);
+        let mut lines = mem::replace(&mut self.lines, Lines::new(1));
+        lines.add_private_hits(Operation::Load, loads - self.in_lines[0]);
+        lines.add_private_hits(Operation::Store, stores - self.in_lines[1]);
+        let keeps_all = self.setup.in_detail && self.transfers.len() <= MAX_LINES;
+        let mut lines = lines.finish(LineOrder::Total, keeps_all);
+        lines.summary.lines = self.machine.lines_touched();
+        lines.summary.locked = Some(atomics);
+        lines.complete_homes(|address| self.machine.hierarchy().home(address));
+
+        let cache = self.machine.hierarchy().report();
+        let levels = cache.caches.iter().map(|cache| cache.level).max();
+        let clocks = self.threads().map(|thread| thread.runner.clock);
+        Outcome {
+            stop,
+            load_bias,
+            is_repeatable,
+            threads: self.threads().map(Thread::outcome).collect(),
+            elapsed_cycles: clocks.max().unwrap_or_default().cycles(),
+            owners: (lines.lines.iter())
+                .filter_map(|line| self.owners.remove_entry(&line.address.0))
+                .collect(),
+            routines: (self.profile.as_ref()).map(|p| p.routines(levels.unwrap_or(1).into())),
+            blocks: self.profile.as_ref().map(|profile| profile.blocks()),
+            documents: mem::take(&mut self.documents),
+            cache,
+            lines,
+        }
+    }
+
+    pub(super) fn deadlock(&self) -> Stop {
+        let waiter = |thread: &Thread| Some(thread.waiter(thread.waits_in?));
+        Stop::Deadlock(self.threads().filter_map(waiter).collect())
+    }
+}
+
+impl Thread {
+    pub(crate) fn waiter(&self, call: &str) -> Waiter {
+        Waiter {
+            thread: self.title(),
+            call: call.into(),
+            stack: self.stack(),
+        }
+    }
+
+    fn outcome(&self) -> ThreadOutcome {
+        ThreadOutcome {
+            name: self.title(),
+            cycles: self.runner.busy().cycles(),
+            counts: self.runner.counts.clone(),
+        }
+    }
+
+    fn title(&self) -> String {
+        match &self.name {
+            Some(name) => format!("thread {} ({name})", self.id.0),
+            None => format!("thread {}", self.id.0),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Two threads count in two fields of one line, wherever that lies.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+
+use crossbeam_utils::CachePadded;
+
+const TURNS: u64 = 20_000;
+
+#[derive(Default)]
+#[repr(align(16))]
+struct Turnstile {
+    entered: AtomicU64,
+    left: AtomicU64,
+}
+
+#[derive(Default)]
+struct Padded {
+    entered: CachePadded<AtomicU64>,
+    left: CachePadded<AtomicU64>,
+}
+
+static GATE: Turnstile = Turnstile {
+    entered: AtomicU64::new(0),
+    left: AtomicU64::new(0),
+};
+
+pub(crate) fn run(name: &str) {
+    let count_in = |gate: &Turnstile| count(&gate.entered, &gate.left);
+    match name {
+        "static" => count_in(&GATE),
+        "stack" => {
+            let gate = Turnstile::default();
+            count_in(&gate);
+        }
+        "arc" => count_in(&Arc::new(Turnstile::default())),
+        "vec" => count_in(&Vec::from_iter((0..4).map(|_| Turnstile::default()))[2]),
+        "untyped" => {
+            let words: Arc<[AtomicU64]> = (0..2).map(AtomicU64::new).collect();
+            count(&words[0], &words[1]);
+        }
+        "one-field" => count(&GATE.entered, &GATE.entered),
+        "padded" => {
+            let gate = Padded::default();
+            count(&gate.entered, &gate.left);
+        }
+        _ => panic!("nothing is shared as {name:?}"),
+    }
+}
+
+#[inline(never)]
+fn count(first: &AtomicU64, second: &AtomicU64) {
+    thread::scope(|scope| {
+        scope.spawn(|| (0..TURNS).for_each(|_| _ = first.fetch_add(1, Relaxed)));
+        scope.spawn(|| (0..TURNS).for_each(|_| _ = second.fetch_add(1, Relaxed)));
+    });
+}
