@@ -1,4 +1,4 @@
-//! The pairs that existed before the costs and the rule for a verdict were fixed.
+//! The pairs that existed before the costs were fixed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;

@@ -1,7 +1,9 @@
 //! Pairs of programs, each compared on the real machine and on the model.
 
 mod early;
+mod late;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use coretally::{Compare, Error, Runtime, Worker};
@@ -19,7 +21,8 @@ struct Pair {
 }
 
 fn all() -> impl Iterator<Item = (&'static str, &'static Pair)> {
-    early::PAIRS.iter().map(|pair| ("early", pair))
+    let early = early::PAIRS.iter().map(|pair| ("early", pair));
+    early.chain(late::PAIRS.iter().map(|pair| ("late", pair)))
 }
 
 pub(crate) fn list() {
@@ -44,8 +47,8 @@ pub(crate) fn run(name: &str) -> Result<(), Error> {
 fn arm<R>(op: impl Fn(usize, u64) -> R + Sync + 'static) -> Arm {
     Box::new(move |worker| {
         // Each round must ask for other keys, or the caches would still hold the last round's.
-        static ROUND: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
-        let seed = ROUND.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        static ROUND: AtomicU64 = AtomicU64::new(0);
+        let seed = ROUND.fetch_add(1, Relaxed);
         let (index, mut random) = (worker.index(), fastrand::Rng::with_seed(seed));
         worker.measure(PHASE, || op(index, random.u64(..)));
     })

@@ -62,7 +62,12 @@ impl Cache {
         }
         counters.misses += u64::from(!prefetch);
         counters.prefetch_misses += u64::from(prefetch);
-        let (word, bit) = (self.missed.entry(line / 64).or_default(), 1 << (line % 64));
+        let bit = 1 << (line % 64);
+        // `entry` is not inlined, and the word is nearly always there.
+        let word = match self.missed.get_mut(&(line / 64)) {
+            Some(word) => word,
+            None => self.missed.entry(line / 64).or_default(),
+        };
         counters.compulsory_misses += u64::from(*word & bit == 0);
         *word |= bit;
         false
