@@ -86,7 +86,9 @@ fn speed() {
             Goal::AtLeast(3.0),
         );
         show("  with --save", peer.over(&saving), "x");
-        let misses = number(&run["threads"][0]["counts"]["l1_misses"]);
+        // cachegrind counts one miss for an access that misses two lines.
+        let counts = &run["threads"][0]["counts"];
+        let misses = number(&counts["l1_misses"]) - number(&counts["split_misses"]);
         let error = (misses / first_level_misses(&profile) - 1.0).abs() * 100.0;
         judge(
             "  first-level misses differ by",

@@ -21,6 +21,9 @@ pub struct Counts {
     pub atomics: u64,
     /// Accesses that missed the first level.
     pub l1_misses: u64,
+    /// Those of them that were the second miss of one access, across the edge of a line.
+    #[serde(default)]
+    pub split_misses: u64,
     /// Accesses that reached the last level.
     pub llc_accesses: u64,
     /// Accesses that missed it.

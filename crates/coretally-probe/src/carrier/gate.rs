@@ -111,6 +111,7 @@ impl Inside {
     #[inline(never)]
     pub(crate) fn access(&mut self, whole: Piece) {
         let (mut address, end) = (whole.address, whole.address.saturating_add(whole.size));
+        let misses_before = self.me.runner.counts.l1_misses;
         while address < end {
             let size = ((address | (self.line_size() - 1)) - address + 1).min(end - address);
             let piece = Piece {
@@ -127,6 +128,8 @@ impl Inside {
             }
             address += size;
         }
+        let counts = &mut self.me.runner.counts;
+        counts.split_misses += (counts.l1_misses - misses_before).saturating_sub(1);
     }
 
     #[inline(always)]

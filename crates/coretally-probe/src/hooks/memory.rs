@@ -54,11 +54,16 @@ macro_rules! sized {
 }
 sized!(1 2 4 8 16);
 
-hook!("__asan_loadN", "rdx", fn(address: u64, size: usize, pc: u64) {
-    sweep(pc, [(address, Load)], size);
+// These are the wide, odd and unaligned ones.
+hook!("__asan_loadN", "rdx", fn(address: u64, size: u64, pc: u64) {
+    if let Some(mut inside) = enter().filter(|_| size > 0) {
+        touch(&mut inside, pc, address, size, Load);
+    }
 });
-hook!("__asan_storeN", "rdx", fn(address: u64, size: usize, pc: u64) {
-    sweep(pc, [(address, Store)], size);
+hook!("__asan_storeN", "rdx", fn(address: u64, size: u64, pc: u64) {
+    if let Some(mut inside) = enter().filter(|_| size > 0) {
+        touch(&mut inside, pc, address, size, Store);
+    }
 });
 
 type Bytes = *mut c_void;
