@@ -3,3 +3,4 @@
 #![cfg_attr(doctest, doc = include_str!("../../README.md"))]
 #![cfg_attr(doctest, doc = include_str!("../../docs/measuring.md"))]
 #![cfg_attr(doctest, doc = include_str!("../../docs/regions.md"))]
+#![cfg_attr(doctest, doc = include_str!("../../docs/comparing.md"))]
