@@ -5,34 +5,38 @@ use coretally_model::{Access, CacheId, Observer};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
-use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
 
-/// An observer that writes misses to files. None appears until `finish`.
-pub struct MissDump {
-    files: Vec<DumpFile>,
+/// An observer that writes misses to files.
+pub struct MissDump<W: Write> {
+    files: Vec<DumpFile<W>>,
     file_of_cache: FxHashMap<CacheId, usize>,
 }
 
-struct DumpFile {
+struct DumpFile<W: Write> {
     path: PathBuf,
     /// After a failure to write, the error.
-    writer: io::Result<BufWriter<GzEncoder<NamedTempFile>>>,
+    writer: io::Result<BufWriter<GzEncoder<W>>>,
 }
 
-impl MissDump {
-    /// Starts a file for each path. Caches may share one.
-    pub fn create(targets: &[(CacheId, PathBuf)]) -> Result<Self> {
-        let mut files: Vec<DumpFile> = Vec::new();
+impl<W: Write> MissDump<W> {
+    /// Has `open` start a file for each path. Caches may share one.
+    pub fn create<E>(
+        targets: &[(CacheId, PathBuf)],
+        mut open: impl FnMut(&Path) -> std::result::Result<W, E>,
+    ) -> std::result::Result<Self, E> {
+        let mut files: Vec<DumpFile<W>> = Vec::new();
         let mut file_of_cache = FxHashMap::default();
         for (cache, path) in targets {
             let known = files.iter().position(|file| file.path == *path);
             file_of_cache.insert(*cache, known.unwrap_or(files.len()));
             if known.is_none() {
-                files.push(DumpFile::create(path).map_err(|error| failed(path, error))?);
+                let encoder = GzEncoder::new(open(path)?, Compression::fast());
+                files.push(DumpFile {
+                    path: path.clone(),
+                    writer: Ok(BufWriter::new(encoder)),
+                });
             }
         }
         Ok(Self {
@@ -41,39 +45,17 @@ impl MissDump {
         })
     }
 
-    /// Completes the files, and gives them their names.
-    pub fn finish(self) -> Result<()> {
-        self.files
-            .into_iter()
-            .try_for_each(|DumpFile { path, writer }| {
-                let complete = || {
-                    writer?
-                        .into_inner()?
-                        .finish()?
-                        .persist(&path)
-                        .map_err(io::Error::from)
-                };
-                complete().map(drop).map_err(|error| failed(&path, error))
-            })
+    /// Completes the files, and hands them back.
+    pub fn finish(self) -> Result<Vec<W>> {
+        let finish = |DumpFile { path, writer }: DumpFile<W>| {
+            let complete = || writer?.into_inner()?.finish();
+            complete().map_err(|error| failed(&path, error))
+        };
+        self.files.into_iter().map(finish).collect()
     }
 }
 
-impl DumpFile {
-    fn create(path: &Path) -> io::Result<Self> {
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(io::Error::other("it is not a plain file"));
-        }
-        let file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
-        Ok(Self {
-            path: path.to_owned(),
-            writer: Ok(BufWriter::new(GzEncoder::new(file, Compression::fast()))),
-        })
-    }
-}
-
-impl Observer for MissDump {
+impl<W: Write> Observer for MissDump<W> {
     fn miss(&mut self, cache: CacheId, access: &Access) {
         let (pid, pc, address) = (access.thread.pid, access.pc, access.address);
         if let Some(&index) = self.file_of_cache.get(&cache)

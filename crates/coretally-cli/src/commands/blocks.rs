@@ -27,6 +27,7 @@ pub(crate) struct Blocks {
 impl Blocks {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_format::<BlocksView>()?;
+        output.spare(&self.input.files())?;
         let data = self.input.blocks()?;
         output.emit(&BlocksView::new(data, self.sort, self.cut))
     }

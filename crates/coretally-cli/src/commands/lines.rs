@@ -27,6 +27,7 @@ pub(crate) struct Lines {
 impl Lines {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_format::<LinesView>()?;
+        output.spare(&self.input.files())?;
         let data = self.input.lines(self.sort.order(), self.cut.all)?;
         output.emit(&LinesView::new(data, self.sort, self.cut))
     }

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use coretally::internal::{Cpu, Machine, units};
-use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Pin, Runtime};
+use anyhow::{Context, Result};
+use coretally::internal::{Cpu, DramMethod, Machine, Round, units};
+use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Phase, Pin, Runtime};
 
 use crate::documents::matrix::{Cell, Matrix};
 use crate::input;
 use crate::output::Output;
 use crate::output::progress::Progress;
 use crate::workloads::Workload;
+
+const DURATION: Duration = Duration::from_millis(500);
+const DURATION_VARIABLE: &str = "CORETALLY_DURATION";
 
 #[derive(clap::Args)]
 pub(crate) struct Measure {
@@ -20,15 +23,16 @@ pub(crate) struct Measure {
     /// The data of each measurement, such as 1GiB [default: well above the caches]
     #[arg(long, value_parser = units::parse_size)]
     size: Option<u64>,
-    /// How long each measurement lasts, such as 200ms or 2s
-    #[arg(long, value_parser = units::parse_duration, default_value = "500ms")]
-    duration: Duration,
+    /// How long each measurement lasts, such as 200ms or 2s [default: 500ms]
+    #[arg(long, value_parser = units::parse_duration)]
+    duration: Option<Duration>,
 }
 
 impl Measure {
     pub(super) fn run(mut self, output: &Output) -> Result<()> {
         output.check_format::<Matrix>()?;
         self.size = Workload::Read.settled_size(self.size)?;
+        let duration = self.duration()?;
         let machine = Machine::this()?;
         let (progress, mut cells, mut warnings) = (Progress::stages(), Vec::new(), Vec::new());
         for chip in machine.chips() {
@@ -41,7 +45,17 @@ impl Measure {
         }
         drop(progress);
         let bytes = self.size.unwrap_or_default();
-        output.emit(&Matrix::new(machine, bytes, self.duration, cells, warnings))
+        output.emit(&Matrix::new(machine, bytes, duration, cells, warnings))
+    }
+
+    /// The runtime would read the variable itself, but the matrix states its duration.
+    fn duration(&self) -> Result<Duration> {
+        let text = std::env::var_os(DURATION_VARIABLE).unwrap_or_default();
+        match (self.duration, text.to_string_lossy().trim()) {
+            (Some(duration), _) => Ok(duration),
+            (None, "") => Ok(DURATION),
+            (None, text) => units::parse_duration(text).context(DURATION_VARIABLE),
+        }
     }
 
     fn cell(
@@ -54,14 +68,18 @@ impl Measure {
         let runtime = (Runtime::pinned().set_by("flag"))
             .pin(format!("chip{chip}").parse()?)
             .memory(Memory::Node(node))
-            .duration(self.duration);
-        let mut measure = |name: &'static str, workload, threads, figure| {
+            .duration(self.duration()?);
+        let mut measure = |name: &'static str, workload, threads, figure: fn(&Phase) -> Figure| {
             let runtime = runtime.clone().threads(threads);
             let figure = self.figure(workload, &runtime, figure, warnings)?;
             anyhow::Ok((name.into(), figure))
         };
-        let bandwidth = measure(Cell::BANDWIDTH, Workload::Read, cpus.len(), Cell::BANDWIDTH)?;
-        let latency = measure(Cell::LATENCY, Workload::Chase, 1, "ns_per_op")?;
+        // Memory controllers would count other processes too.
+        let own_bytes = |phase: &Phase| phase.dram_figure_by(DramMethod::Declared);
+        let bandwidth = measure(Cell::BANDWIDTH, Workload::Read, cpus.len(), own_bytes)?;
+        let latency = measure(Cell::LATENCY, Workload::Chase, 1, |phase| {
+            phase.figure("ns_per_op")
+        })?;
         let distances = machine.distances.get(&cpus[0].node);
         Ok(Cell {
             chip,
@@ -78,10 +96,11 @@ impl Measure {
         &self,
         workload: Workload,
         runtime: &Runtime,
-        name: &str,
+        figure: fn(&Phase) -> Figure,
         warnings: &mut Vec<String>,
     ) -> Result<Figure> {
-        let report = match workload.run(runtime, self.size, &|_| ()) {
+        // As a round, it is not saved on its own.
+        let report = match Round::Timed.around(|| workload.run(runtime, self.size, &|_| ())) {
             Ok(report) => report,
             Err(error) => {
                 return match error.downcast_ref().map(coretally::Error::kind) {
@@ -97,6 +116,6 @@ impl Measure {
         }
         let phase = &report.phases()[0];
         let fault = report.placement_fault(phase);
-        Ok(fault.map_or_else(|| phase.figure(name), Figure::unavailable))
+        Ok(fault.map_or_else(|| figure(phase), Figure::unavailable))
     }
 }

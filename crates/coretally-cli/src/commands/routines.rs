@@ -22,6 +22,7 @@ pub(crate) struct Routines {
 impl Routines {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_format::<RoutinesView>()?;
+        output.spare(&self.input.files())?;
         let data = self.input.routines()?;
         output.emit(&RoutinesView::new(data, &self.sort, self.cut)?)
     }

@@ -43,6 +43,7 @@ struct Chip {
 
 impl Topology {
     pub(super) fn run(self, output: &Output) -> Result<()> {
+        output.spare(self.machine.as_slice())?;
         let machine = match &self.machine {
             Some(text) => input::machine::load(text)?,
             None => Machine::this()?,

@@ -2,6 +2,7 @@
 
 pub(crate) mod machine;
 pub(crate) mod saved;
+pub(crate) mod share;
 
 use std::fs::File;
 use std::io::Read;

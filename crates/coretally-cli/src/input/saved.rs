@@ -39,6 +39,11 @@ struct Header {
 
 impl Saved {
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            let problem = "it is a folder; name one JSON file in it. CORETALLY_SAVE names its \
+                           files by time, so the last is the newest";
+            return Err(refusal(path, problem));
+        }
         let text = super::read_text(path, MAX_BYTES)?;
         let header = serde_json::from_str(&text).map_err(|cause| {
             let problem = match cause.classify() {

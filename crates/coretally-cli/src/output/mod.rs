@@ -7,7 +7,7 @@ pub(crate) mod picture;
 pub(crate) mod progress;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -50,7 +50,7 @@ pub(crate) struct Output {
     /// How to write the result [default: by the ending of --output, or else text]
     #[arg(long, global = true, ignore_case = true)]
     format: Option<Format>,
-    /// Write the result to this file, whole or not at all
+    /// Write the result to this file, whole or not at all; - is standard output
     #[arg(long, short, global = true, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -97,7 +97,16 @@ impl Format {
 impl Output {
     /// Fails now if the result could not be written later.
     pub(crate) fn check(&self) -> Result<()> {
-        self.output.as_deref().map_or(Ok(()), file::check_writable)
+        self.file().map_or(Ok(()), file::check_writable)
+    }
+
+    /// Fails now if the result would replace one of these files.
+    pub(crate) fn spare(&self, inputs: &[impl AsRef<Path>]) -> Result<()> {
+        self.file().map_or(Ok(()), |path| file::spare(path, inputs))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        (self.output.as_deref()).filter(|path| path.as_os_str() != "-")
     }
 
     /// Fails now, before long work, if the format has no meaning for its result.
@@ -128,18 +137,18 @@ impl Output {
 
     /// Whether anything else on standard output would spoil the result.
     pub(crate) fn needs_stdout_alone(&self) -> bool {
-        self.output.is_none() && self.format() != Format::Text
+        self.file().is_none() && self.format() != Format::Text
     }
 
     fn format(&self) -> Format {
-        let ending = || self.output.as_ref()?.extension()?.to_str();
+        let ending = || self.file()?.extension()?.to_str();
         (self.format)
             .or_else(|| Format::from_str(ending()?, true).ok())
             .unwrap_or(Format::Text)
     }
 
     pub(crate) fn write(&self, text: &str) -> Result<()> {
-        if let Some(path) = &self.output {
+        if let Some(path) = self.file() {
             return file::write_whole(path, |file| file.write_all(text.as_bytes()));
         }
         match io::stdout().write_all(text.as_bytes()) {

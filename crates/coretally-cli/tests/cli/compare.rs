@@ -17,7 +17,7 @@ fn names(comparison: &Value) -> Vec<&str> {
 
 #[test]
 fn repeated_flags_compare_every_combination() {
-    let flags = "--threads 1 --memory local,REMOTE --pin compact --pin smt --margin 5%";
+    let flags = "--threads 1 --memory local,REMOTE --pin compact --pin smt --margin 5";
     let comparison = json(coretally(QUICK).args(flags.split(' ')));
     assert_eq!(comparison["kind"], "compare");
     assert_eq!(comparison["margin"], 0.05);
@@ -55,7 +55,9 @@ fn wrong_usage_names_the_arm_or_the_flag() {
             "--threads 1,99999",
             r#"the arm "99,999 threads" failed: cannot pin"#,
         ),
-        ("--threads 1,1 --margin 5", "2% or 0.02"),
+        ("--threads 1,1 --margin 0.02", "2% or 0.02%"),
+        ("--threads 1,1 --margin 100", "margin"),
+        ("--pin compact,scatter", "--pin compact --pin scatter"),
         ("--threads 1", "repeat --threads"),
     ] {
         assert_fails(coretally(QUICK).args(words.split(' ')), 2, message);
@@ -121,6 +123,21 @@ fn the_matrix_has_every_chip_and_node() {
     }
     let too_large = text(&mut coretally("matrix --size 4000T"));
     assert!(too_large.contains("n/a: a buffer of"), "{too_large}");
+}
+
+#[test]
+fn the_matrix_follows_the_duration_variable_and_saves_no_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = coretally("matrix --size 1M");
+    command.env("CORETALLY_SAVE", folder.path());
+    let matrix = json(command.env("CORETALLY_DURATION", "30ms"));
+    assert_eq!(matrix["duration_ns"], 30_000_000);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    assert_fails(
+        command.env("CORETALLY_DURATION", "5"),
+        2,
+        "CORETALLY_DURATION",
+    );
 }
 
 #[test]

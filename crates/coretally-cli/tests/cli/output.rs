@@ -38,3 +38,11 @@ fn a_file_that_cannot_be_written_is_refused_before_the_run() {
         "No space left",
     );
 }
+
+#[test]
+fn a_dash_is_standard_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let shown = text(coretally("topology --format json -o -").current_dir(&folder));
+    assert!(shown.starts_with('{'));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}

@@ -30,6 +30,9 @@ pub(super) struct Document<'a> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Document<'_>, Fault> {
+    if let Some(word) = words(text).find(|word| word.text.starts_with('#')) {
+        return Err((word.line, "a comment starts with //, not with #".into()));
+    }
     let mut document = Document::default();
     let mut open: Option<Block> = None;
     let mut words = words(text);

@@ -7,8 +7,8 @@ use super::stream::{Next, Stream};
 use crate::{Error, Result};
 use coretally_model::Event;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -70,6 +70,24 @@ impl Recording {
             return Err(files::explain_raw(path).unwrap_or_else(|| Error::new(path, message)));
         }
         Ok(recording)
+    }
+
+    /// The files at a path whose names say that they are traces. None is opened.
+    pub fn files_at(path: &Path) -> Vec<PathBuf> {
+        let mut files = files::list(path).unwrap_or_default();
+        files.retain(|file| files::is_named_as_trace(file));
+        files
+    }
+
+    /// How many files it reads.
+    pub fn file_count(&self) -> usize {
+        self.streams.len()
+    }
+
+    /// The processes that its files start in.
+    pub fn processes(&self) -> BTreeSet<u32> {
+        let streams = self.streams.iter().flatten();
+        streams.filter_map(Stream::first_process).collect()
     }
 
     /// Gives all events to `consume`, in batches on the caller's thread, until it breaks.

@@ -62,6 +62,12 @@ impl Stream {
         first.map_or(0, |entry| entry.value)
     }
 
+    /// The process that its headers name.
+    pub(super) fn first_process(&self) -> Option<u32> {
+        let mut entries = self.buffer.as_chunks().0.iter().map(Entry::parse);
+        Some(entries.find(|entry| entry.kind == kind::PROCESS)?.value as u32)
+    }
+
     /// Decodes up to the next timestamp, but no more than a buffer.
     pub(super) fn advance(&mut self, batch: &mut Batch) -> Result<Next> {
         if self.unread.is_empty() {

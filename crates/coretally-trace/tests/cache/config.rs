@@ -87,6 +87,7 @@ fn a_fault_is_refused_with_its_line() {
         ("size 1K", "size 1024G", 5, "limit"),
         ("size 1K", "size 99999999999999G", 5, "not a size"),
         ("size 1K", "", 5, "has no size"),
+        ("assoc 2", "assoc 2 # two ways", 5, "starts with //"),
         ("assoc 2", "assoc 0", 5, "0 ways"),
         ("assoc 2", "assoc -2", 5, "whole number"),
         ("assoc 2", "ways 2", 5, "\"ways\" is not a setting"),

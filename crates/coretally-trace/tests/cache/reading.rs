@@ -179,7 +179,7 @@ fn progress_rises_to_the_total_and_a_consumer_may_leave_early() {
 }
 
 #[test]
-fn the_miss_dump_appears_whole_with_the_program_s_own_misses() {
+fn the_miss_dump_holds_the_program_s_own_misses() {
     let body = [
         (10, 2, 0x400),
         (0, 8, 0x1008),
@@ -193,20 +193,15 @@ fn the_miss_dump_appears_whole_with_the_program_s_own_misses() {
         folder.path().join("misses.gz"),
     );
     let targets: Vec<_> = spec.last_levels().map(|id| (id, path.clone())).collect();
-    let mut dump = MissDump::create(&targets).unwrap();
+    let mut dump = MissDump::create(&targets, |_| std::io::Result::Ok(Vec::new())).unwrap();
     let mut simulation = Simulation::new(spec, RunSpec::default()).unwrap();
     recording
         .read(|events| simulation.run(events, &mut dump), |_| {})
         .unwrap();
-    assert!(!path.exists());
-    dump.finish().unwrap();
-    let file = flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap());
+    let files = dump.finish().unwrap();
+    let file = flate2::read::GzDecoder::new(&files[0][..]);
     assert_eq!(
         std::io::read_to_string(file).unwrap(),
         "77,0x400,0x400\n77,0x400,0x1008\n"
     );
-
-    let nowhere = folder.path().join("missing/misses.gz");
-    let error = MissDump::create(&[(targets[0].0, nowhere.clone())]).err();
-    assert_eq!(error.unwrap().path, nowhere);
 }

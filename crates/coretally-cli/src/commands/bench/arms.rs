@@ -1,6 +1,6 @@
 //! What repeated flags compare.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use coretally::internal::units::counted;
 use coretally::{Memory, Pin, Runtime};
 
@@ -17,7 +17,7 @@ pub(super) struct Choices {
     threads: Vec<usize>,
     /// Where workers go: compact, scatter, smt, CPUs such as 0,2,8-11, or domains such as chip1.
     /// Repeat it to compare [default: compact]
-    #[arg(long)]
+    #[arg(long, value_parser = parse_pin)]
     pin: Vec<Pin>,
     /// Where pages go: local, remote, interleave, or a node such as node2. Repeat it to compare
     /// [default: local]
@@ -59,6 +59,20 @@ impl Choices {
             }
         }
         Ok(arms)
+    }
+}
+
+/// Commas belong to a list of CPUs, so they can't part pins as they do threads.
+fn parse_pin(text: &str) -> Result<Pin> {
+    let pins = Vec::from_iter(text.split(',').map(str::trim));
+    match text.parse() {
+        Err(_) if pins.len() > 1 && pins.iter().all(|pin| pin.parse::<Pin>().is_ok()) => {
+            bail!(
+                "to compare pins, repeat the flag: --pin {}",
+                pins.join(" --pin ")
+            )
+        }
+        pin => Ok(pin?),
     }
 }
 

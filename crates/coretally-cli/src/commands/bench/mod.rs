@@ -5,12 +5,13 @@ mod child;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use coretally::internal::{Round, units};
 use coretally::{Compare, Comparison, Report, Runtime};
 
 use self::arms::{Arm, Choices};
 use crate::failure::wrong_usage;
+use crate::input::share;
 use crate::output::Output;
 use crate::output::progress::Progress;
 use crate::workloads::Workload;
@@ -26,7 +27,7 @@ pub(crate) struct Bench {
     workload: Workload,
     #[command(flatten)]
     choices: Choices,
-    /// The data of all arrays and workers together, such as 64K, 1GiB or 1GB
+    /// The data of all arrays and workers together, such as 64K, 1GiB or 1GB (10^9 bytes)
     /// [default: well above the caches]
     #[arg(long, value_parser = units::parse_size)]
     size: Option<u64>,
@@ -44,12 +45,12 @@ pub(crate) struct Bench {
     /// Time single ops, for their median, p99, p99.9 and maximum
     #[arg(long)]
     latency: bool,
-    /// A comparison starts no more rounds after this long, once each arm has had six
-    /// [default: 30s]
+    /// A comparison starts no more rounds after this long, once each arm has had six timed
+    /// ones [default: 30s]
     #[arg(long, value_parser = units::parse_duration)]
     budget: Option<Duration>,
     /// The difference that a comparison calls `same` [default: 2%]
-    #[arg(long, value_parser = parse_margin)]
+    #[arg(long, value_name = "PERCENT", value_parser = share::parse_percent)]
     margin: Option<f64>,
     /// Makes this process one round of its parent's comparison.
     #[arg(long, hide = true, value_parser = child::parse_round)]
@@ -128,14 +129,4 @@ impl Bench {
         let events = self.events.iter().map(|names| format!("--events={names}"));
         Ok(single.into_iter().flatten().chain(events).collect())
     }
-}
-
-/// A bare number from 1 up could be meant as percent, so it is refused.
-fn parse_margin(text: &str) -> Result<f64> {
-    let share = match text.trim().strip_suffix('%') {
-        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
-        None => text.trim().parse(),
-    };
-    (share.ok().filter(|share| (0.0..1.0).contains(share)))
-        .context("write a share below 100%, like 2% or 0.02")
 }

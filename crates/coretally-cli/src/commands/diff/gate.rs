@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::changes::Change;
@@ -18,18 +18,6 @@ pub(super) struct Gate {
     figures: Vec<String>,
     passed: bool,
     failures: Vec<String>,
-}
-
-/// Gives a share. Below 1 a bare number could be that already, or percent.
-pub(super) fn parse_threshold(text: &str) -> Result<f64> {
-    let number = text.trim().trim_end_matches('%');
-    match number.trim().parse::<f64>() {
-        Ok(bare) if bare > 0.0 && bare < 1.0 && !text.contains('%') => {
-            bail!("it could be a share or percent; write it like {bare}% or 5%")
-        }
-        Ok(percent) if percent >= 0.0 && percent.is_finite() => Ok(percent / 100.0),
-        _ => bail!("it is not a percentage of zero or more; write it like 5% or 2.5%"),
-    }
 }
 
 impl Gate {
@@ -102,20 +90,4 @@ fn failure(change: &Change, old: f64, threshold: f64) -> Option<String> {
             change.new.cell()
         )
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn takes_a_threshold_as_typed_unless_it_is_ambiguous() {
-        for text in ["5%", " 5 % ", "5", "5.0%", "+5%"] {
-            assert_eq!(parse_threshold(text).unwrap(), 0.05, "{text}");
-        }
-        assert_eq!(parse_threshold("0.5%").unwrap(), 0.005);
-        for text in ["0.05", "-5%", "nan", "inf%", "2,5%", ""] {
-            assert!(parse_threshold(text).is_err(), "{text}");
-        }
-    }
 }

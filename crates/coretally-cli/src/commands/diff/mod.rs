@@ -12,6 +12,7 @@ use coretally::{Comparison, Report};
 use crate::documents::Measured;
 use crate::documents::matrix::Matrix;
 use crate::input::saved::Saved;
+use crate::input::share;
 use crate::output::Output;
 use document::Difference;
 use gate::Gate;
@@ -23,7 +24,7 @@ pub(crate) struct Diff {
     /// The later result, of the same kind
     new: PathBuf,
     /// Fail if a watched figure is worse by more than this, such as 5%
-    #[arg(long, value_name = "PERCENT", value_parser = gate::parse_threshold)]
+    #[arg(long, value_name = "PERCENT", value_parser = share::parse_percent)]
     threshold: Option<f64>,
     /// The figures that --threshold watches, with commas between [default: ops_per_second]
     #[arg(
@@ -50,6 +51,7 @@ const fn kind<T: Measured>() -> (&'static str, Differ) {
 
 impl Diff {
     pub(super) fn run(self, output: &Output) -> Result<()> {
+        output.spare(&[&self.old, &self.new])?;
         let (old, new) = (Saved::open(&self.old)?, Saved::open(&self.new)?);
         let differ = old.choose(KINDS)?;
         ensure!(

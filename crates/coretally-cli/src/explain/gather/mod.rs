@@ -1,6 +1,8 @@
 //! From an input to a view's data.
 
 pub(crate) mod call_tree;
+mod calls;
+mod geometry;
 pub(crate) mod hierarchy;
 mod options;
 mod regions;
@@ -18,7 +20,7 @@ use coretally::internal::CallTree;
 use coretally_model::cache::CacheReport;
 use coretally_model::views::blocks::BlocksReport;
 use coretally_model::views::lines::{LineOrder, LinesReport};
-use coretally_trace::{Mapping, Names, is_perf_data};
+use coretally_trace::{Mapping, Names, Recording, is_perf_data};
 
 use super::{Explained, ModelledRun};
 use crate::failure::wrong_usage;
@@ -48,6 +50,14 @@ enum Opened<'a> {
 }
 
 impl Input {
+    /// The files that no output may replace.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let mut files = Recording::files_at(&self.path);
+        files.push(self.path.clone());
+        files.extend(self.symbols.iter().cloned().chain(self.model.file()));
+        files
+    }
+
     /// Also writes the misses of the last-level caches to `miss_file`.
     pub(crate) fn caches(&self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
         match self.open()? {
@@ -62,7 +72,7 @@ impl Input {
 
     /// Unless `all` is set, lines that are minor in this order may be left out, to save memory.
     pub(crate) fn lines(&self, order: LineOrder, all: bool) -> Result<Explained<LinesReport>> {
-        match self.open()? {
+        match self.open().map_err(|error| self.mention_samples(error))? {
             Opened::Trace(trace) => trace.lines(order, all),
             Opened::Samples => samples::lines(self, order, all),
             Opened::Modelled(run) => Ok(run.lines(all)),
@@ -112,6 +122,17 @@ impl Input {
             ));
         }
         Ok(Opened::Modelled(saved.parse::<ModelledRun>()?.into()))
+    }
+
+    /// What is not plainly perf.data was taken for a trace, which may not be what was meant.
+    fn mention_samples(&self, error: Error) -> Error {
+        match error.downcast_ref::<coretally_trace::Error>() {
+            Some(fault) if fault.path == self.path && self.path.exists() => anyhow!(
+                "{fault}. `lines` also reads perf.data: name one such file, and unpack it first \
+                 if it is gzipped"
+            ),
+            _ => error,
+        }
     }
 
     fn refusal(&self, opened: &Opened, command: &str) -> Error {

@@ -12,7 +12,7 @@ use coretally_model::cache::{
 };
 use coretally_trace::{Config, parse_size};
 
-use super::hierarchy;
+use super::{geometry, hierarchy};
 use crate::failure::wrong_usage;
 use crate::input;
 
@@ -54,7 +54,9 @@ pub(super) struct ModelOptions {
 }
 
 #[derive(clap::Args, Default, PartialEq)]
-#[command(next_help_heading = "Caches, without --machine or --config")]
+#[command(
+    next_help_heading = "Caches, without --machine or --config (8M and 8MB are both 2^23 bytes)"
+)]
 struct Shape {
     /// [default: 64]
     #[arg(long, value_name = "BYTES", alias = "line_size")]
@@ -88,9 +90,9 @@ struct Window {
     /// Then warm the caches with this many
     #[arg(long, value_name = "N", value_parser = parse_count, alias = "warmup_refs")]
     warmup_refs: Option<u64>,
-    /// Or warm them until this share of the last level, from 0 to 1, is filled
+    /// Or warm them until this share of the last level, such as 0.5 or 50%, is filled
     #[arg(long, value_name = "SHARE", alias = "warmup_fraction")]
-    #[arg(conflicts_with = "warmup_refs")]
+    #[arg(conflicts_with = "warmup_refs", value_parser = input::share::parse_fraction)]
     warmup_fraction: Option<f64>,
     /// Then count this many [default: all]
     #[arg(long, value_name = "N", value_parser = parse_count, alias = "sim_refs")]
@@ -107,6 +109,11 @@ pub(super) struct Model {
 }
 
 impl ModelOptions {
+    /// What describes the machine, in case that is a file.
+    pub(super) fn file(&self) -> Option<PathBuf> {
+        (self.config.clone()).or(self.machine.as_ref().map(PathBuf::from))
+    }
+
     pub(super) fn model(&self) -> Result<Model> {
         let memory = self.memory.unwrap_or_default();
         let plain = |hierarchy| Config {
@@ -159,7 +166,14 @@ impl ModelOptions {
             last_level: geometry(usual.last_level, shape.ll_size, shape.ll_assoc),
             ..usual
         };
-        caches.spec().map_err(|error| wrong_usage(error.message))
+        let named = [
+            ("l1i", caches.l1i),
+            ("l1d", caches.l1d),
+            ("ll", caches.last_level),
+        ];
+        let advise = |(name, cache)| geometry::advice(name, cache, caches.line_size);
+        let advice = named.into_iter().find_map(advise);
+        (caches.spec()).map_err(|error| wrong_usage(advice.unwrap_or(error.message)))
     }
 
     fn change_caches(&self, hierarchy: &mut HierarchySpec) {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use coretally::Source;
+use coretally::internal::units::counted;
 use coretally_model::cache::{CacheReport, Coherence, Simulation, Stage};
 use coretally_model::views::blocks::{Blocks, BlocksReport};
 use coretally_model::views::lines::{LineOrder, Lines, LinesReport};
@@ -12,9 +13,11 @@ use coretally_model::{CpuId, Observer};
 use coretally_trace::{DECODER, MissDump, Names, Recording, read_module_list};
 
 use super::Input;
+use super::calls::Calls;
 use super::options::Model;
 use crate::explain::{Explained, Origin};
 use crate::failure::wrong_usage;
+use crate::output::file::{self, Draft};
 use crate::output::progress::Progress;
 
 const NO_ENCODINGS: &str = "the trace has no encodings for some code, or none that can be \
@@ -45,12 +48,15 @@ impl<'a> Trace<'a> {
             let last_levels = config.hierarchy.last_levels();
             targets.extend(last_levels.map(|cache| (cache, path.into())));
         }
-        let mut dump = MissDump::create(&targets)?;
+        let mut dump = MissDump::create(&targets, |path| {
+            file::spare(path, &self.input.files())?;
+            Draft::create(path)
+        })?;
         let (simulation, mut origin) = match targets.is_empty() {
-            true => self.run(&mut ())?,
-            false => self.run(&mut dump)?,
+            true => self.run(&mut (), None)?,
+            false => self.run(&mut dump, None)?,
         };
-        dump.finish()?;
+        dump.finish()?.into_iter().try_for_each(Draft::publish)?;
         let report = simulation.report();
         if report.coherence.is_none() {
             origin.lacks(&["coherence"], "give --coherence, and two or more cores");
@@ -66,7 +72,7 @@ impl<'a> Trace<'a> {
             hierarchy.coherence = Coherence::Full;
         }
         let mut lines = Lines::new(hierarchy.line_size);
-        let (simulation, mut origin) = self.run(&mut lines)?;
+        let (simulation, mut origin) = self.run(&mut lines, Some(&mut names))?;
         let mut report = lines.finish(order, all);
         report.complete_homes(|address| simulation.hierarchy().home(address));
         report.renumber_cpus(|core| CpuId(cpus[core.0 as usize].id.0 as u32));
@@ -83,7 +89,7 @@ impl<'a> Trace<'a> {
         let mut names = self.names()?;
         let line_size = self.model.config.hierarchy.line_size;
         let mut routines = Routines::new(line_size, names.functions(), DECODER);
-        let (_, mut origin) = self.run(&mut routines)?;
+        let (_, mut origin) = self.run(&mut routines, Some(&mut names))?;
         let mut report = routines.finish();
         for function in &mut report.functions {
             *function = names.name(None, function.address);
@@ -100,8 +106,8 @@ impl<'a> Trace<'a> {
     pub(super) fn blocks(mut self) -> Result<Explained<BlocksReport>> {
         let mut names = self.names()?;
         let mut blocks = Blocks::new(DECODER);
-        let setting = self.model.describe_window();
-        let (_, mut origin) = self.run(&mut blocks)?;
+        let setting = format!("{} {}", self.describe(), self.model.describe_window());
+        let (_, mut origin) = self.run(&mut blocks, Some(&mut names))?;
         (origin.setting, origin.source) = (setting, Source::Software);
         let mut report = blocks.finish();
         for block in &mut report.blocks {
@@ -124,18 +130,46 @@ impl<'a> Trace<'a> {
         self.input.names(modules.unwrap_or_default())
     }
 
-    fn run(self, observer: &mut impl Observer) -> Result<(Simulation, Origin)> {
+    fn describe(&self) -> String {
+        let files = counted(self.recording.file_count(), "file");
+        match self.recording.processes().len() {
+            0 => format!("Read {files}."),
+            1 => format!("Read {files} of 1 process."),
+            processes => format!("Read {files} of {processes} processes."),
+        }
+    }
+
+    /// Also checks `names` against the trace, if the user gave any.
+    fn run(
+        self,
+        observer: &mut impl Observer,
+        names: Option<&mut Names>,
+    ) -> Result<(Simulation, Origin)> {
         let path = self.input.path.display();
-        let mut origin = Origin::new(&path, self.model.describe(), Source::Modelled);
+        let setting = format!("{} {}", self.describe(), self.model.describe());
+        let mut origin = Origin::new(&path, setting, Source::Modelled);
+        // DynamoRIO gives each process a folder of its own.
+        if let processes @ 2.. = self.recording.processes().len() {
+            origin.warn([format!(
+                "{path} mixes the recordings of {processes} processes, which are run as if at \
+                 once; unless they belong together, name one file or one recording's folder"
+            )]);
+        }
+        let given = names.filter(|_| !self.input.symbols.is_empty());
+        let mut check = given.map(|names| (Calls::default(), names));
         let config = self.model.config;
         let mut simulation = Simulation::new(config.hierarchy, config.run)
             .map_err(|error| wrong_usage(error.message))?;
         let bar = Progress::bytes();
         let damage = self.recording.read(
-            |events| simulation.run(events, observer),
+            |events| {
+                check.iter_mut().for_each(|(calls, _)| calls.note(events));
+                simulation.run(events, observer)
+            },
             |read| bar.reach(read.done, Some(read.total)),
         )?;
         origin.warn(self.warnings.iter().chain(&damage));
+        origin.warn(check.and_then(|(calls, names)| calls.doubt(names)));
         origin.warn(match simulation.stage() {
             Stage::Skipping => Some(format!(
                 "{path} ends among the skipped records, so nothing is counted; skip fewer"

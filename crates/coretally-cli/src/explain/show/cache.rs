@@ -124,23 +124,37 @@ impl CacheView {
     }
 
     fn shapes(&self) -> Table {
-        let mut alike = BTreeMap::<_, usize>::new();
+        let mut alike = BTreeMap::<_, BTreeSet<&str>>::new();
         for cache in self.stats() {
             let rules = (cache.replacement.to_string(), word(cache.inclusion));
             let shape = (cache.level, cache.role, cache.size, cache.ways, rules);
-            *alike.entry(shape).or_default() += 1;
+            alike.entry(shape).or_default().insert(&cache.name);
         }
-        let titles = ["level", "caches", "size", "ways", "policy", "inclusion"];
-        let mut table = Table::new(titles).with_words([4, 5]);
-        for ((level, role, bytes, ways, (policy, inclusion)), caches) in alike {
+        let titles = [
+            "level",
+            "caches",
+            "size",
+            "ways",
+            "policy",
+            "inclusion",
+            "named",
+        ];
+        let mut table = Table::new(titles).with_words([4, 5, 6]);
+        for ((level, role, bytes, ways, (policy, inclusion)), names) in alike {
+            let shown = names
+                .iter()
+                .copied()
+                .take(2)
+                .chain((names.len() > 2).then_some("..."));
             let (level, bytes) = (level_name(level, role), size(bytes as f64));
             table.row([
                 level,
-                caches.to_string(),
+                names.len().to_string(),
                 bytes,
                 count(ways),
                 policy,
                 inclusion,
+                Vec::from_iter(shown).join(", "),
             ]);
         }
         table

@@ -82,12 +82,24 @@ impl LinesView {
         page.table(classes::summary(summary));
         if summary.shared_lines > 0 {
             page.heading(format!("Shared lines by {} transfers", word(self.sort)));
-            note_cut(
-                &mut page,
-                lines.len(),
-                summary.shared_lines as usize,
-                "line",
-            );
+            let transfers = match self.sort {
+                Sort::Total => None,
+                Sort::Local => Some(summary.counts.local_transfers),
+                Sort::Remote => Some(summary.counts.remote_transfers),
+            };
+            if lines.is_empty() && transfers == Some(0) {
+                let kind = word(self.sort);
+                page.text(format!(
+                    "There are no {kind} transfers; --sort total ranks the others."
+                ));
+            } else {
+                note_cut(
+                    &mut page,
+                    lines.len(),
+                    summary.shared_lines as usize,
+                    "line",
+                );
+            }
         }
         if !lines.is_empty() {
             page.table(ranking(lines));
