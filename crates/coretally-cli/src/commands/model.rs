@@ -70,7 +70,11 @@ impl Model {
         let cut_short = naming::describe_stop(&outcome, &program, &setup);
         let mut trials = vec![trial(&setup, &outcome)];
         for setup in self.further_setups(&setup).filter(|_| cut_short.is_none()) {
-            trials.push(trial(&setup, &run_once(&launch, &setup, Stdout::Dropped)?));
+            let further = run_once(&launch, &setup, Stdout::Dropped)?;
+            if let Some(message) = naming::describe_stop(&further, &program, &setup) {
+                bail!("with seed {}, {message}", setup.seed);
+            }
+            trials.push(trial(&setup, &further));
         }
         naming::name_all(&mut outcome, &program)?;
 

@@ -81,6 +81,11 @@ impl Launch<'_> {
             "MALLOC_ARENA_MAX",
             (ARENAS_PER_CPU * setup.cpus.len()).to_string().into(),
         );
+        // Or results in virtual time would replace the baselines of the user's real benchmarks.
+        set(
+            "CRITERION_HOME",
+            self.program.path.with_file_name("criterion").into(),
+        );
         set("HWLOC_THISSYSTEM", "1".into());
         match self.description {
             Description::Synthetic(text) => set(

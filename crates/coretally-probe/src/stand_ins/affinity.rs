@@ -10,16 +10,24 @@ use crate::scheduler::{Pause, Tid};
 
 static PROCESS: LazyLock<i64> = LazyLock::new(|| process::id().into());
 
+/// Linux gives no thread a number past this, so a call that takes one of ours to the real kernel
+/// fails there, and can't reach another process.
+const PID_MAX_LIMIT: i64 = 1 << 22;
+
 /// What `gettid` gives. The main thread has the number of the process.
 pub(super) fn os_number(thread: Tid) -> i64 {
-    *PROCESS + thread.0 as i64
+    match thread.0 {
+        0 => *PROCESS,
+        later => PID_MAX_LIMIT + later as i64,
+    }
 }
 
 /// The live thread that a call means, unless it means another process.
 fn target(inside: &Inside, number: c_int) -> Option<Tid> {
-    let thread = match number {
+    let thread = match i64::from(number) {
         0 => inside.me.id,
-        _ => Tid((i64::from(number) - *PROCESS).try_into().ok()?),
+        main if main == *PROCESS => Tid(0),
+        later => Tid((later - PID_MAX_LIMIT).try_into().ok()?),
     };
     inside.scheduler.is_live(thread).then_some(thread)
 }

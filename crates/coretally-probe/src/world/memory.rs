@@ -59,12 +59,13 @@ impl World {
         }
     }
 
-    /// Comes before an atomic load. `pause` is not seen, so a thread that polls a contended line,
+    /// Comes before an atomic load. `pause` is not seen, so a thread that polls one contended address,
     /// with no other access in between, is taken to pause.
     pub(crate) fn poll(&mut self, pc: u64, address: u64) {
         let counts = &self.me.runner.counts;
         let accesses = counts.loads + counts.stores;
-        if std::mem::replace(&mut self.me.latest_poll, (pc, accesses + 1)) == (pc, accesses)
+        if std::mem::replace(&mut self.me.latest_poll, (pc, address, accesses + 1))
+            == (pc, address, accesses)
             && (self.machine).is_contended(&self.me.runner, self.machine.line(address))
         {
             self.work(self.prices.pause);

@@ -62,7 +62,7 @@ pub(crate) struct Thread {
     frames: Vec<Frame>,
     position: Position,
     /// The place in the code of its latest atomic load, and how many accesses it had made by then.
-    latest_poll: (u64, u64),
+    latest_poll: (u64, u64, u64),
 }
 
 /// The costs that are paid here, as times.
