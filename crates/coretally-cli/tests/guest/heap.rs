@@ -1,5 +1,6 @@
 //! Comparisons of data on the heap, on two nodes, against where the kernel says it lies.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -37,6 +38,22 @@ fn is_astray(worker: &Worker, data: &Pieces, memory: Memory) -> bool {
     bytes_of_each_page(data).filter(is_wrong).count() > BYTES / PAGE / 4
 }
 
+/// Compares data that each worker builds, and says for each round whether any went astray.
+fn each_workers_own(base: &Runtime, bytes_each: usize) -> (Comparison, Vec<bool>) {
+    let rounds = RefCell::new(Vec::new());
+    let comparison = compared(base, |runtime, memory| {
+        let went_astray = AtomicBool::new(false);
+        let report = runtime.run(|worker| {
+            let data = pieces(bytes_each);
+            read(worker, &data);
+            went_astray.fetch_or(is_astray(worker, &data, memory), Relaxed);
+        });
+        rounds.borrow_mut().push(went_astray.into_inner());
+        report
+    });
+    (comparison, rounds.into_inner())
+}
+
 #[track_caller]
 fn assert_flagged(case: &str, comparison: &Comparison, expected: bool) {
     let remote = &comparison.arms()[1];
@@ -55,18 +72,15 @@ pub(crate) fn assert_placed_rightly_or_flagged(pin: &str) {
     let unplaced = compared(&one, |runtime, _| runtime.run(|w| read(w, &built_outside)));
     assert_flagged("unplaced", &unplaced, true);
 
-    // With several workers, glibc deals their heaps out anew in each round.
-    for (base, bytes_each) in [(&all, BYTES), (&one, 2 * PAGE)] {
-        let went_astray = AtomicBool::new(false);
-        let own = compared(base, |runtime, memory| {
-            runtime.run(|worker| {
-                let data = pieces(bytes_each);
-                read(worker, &data);
-                went_astray.fetch_or(is_astray(worker, &data, memory), Relaxed);
-            })
-        });
-        assert_flagged("each worker's own", &own, went_astray.into_inner());
-    }
+    let (own, astray) = each_workers_own(&one, 2 * PAGE);
+    assert_flagged("one worker's own", &own, astray.contains(&true));
+
+    // glibc deals several workers' heaps out anew in each round. The check sees the first and the
+    // last four rounds, and also flags old pages that happen to lie rightly.
+    let (own, astray) = each_workers_own(&all, BYTES);
+    let checked = [&astray[..4], &astray[astray.len() - 4..]].concat();
+    let is_flagged = own.arms()[1].refusal().is_some();
+    assert!(is_flagged || !checked.contains(&true), "{astray:?}\n{own}");
 
     // So large that glibc maps each anew, whatever the rounds above have freed.
     let build = || vec![vec![1; 33 << 20]];

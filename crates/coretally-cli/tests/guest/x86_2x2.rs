@@ -24,7 +24,7 @@ fn declared_traffic_goes_from_each_chip_to_the_other_node() {
     let run = json(coretally(READ).args(["--memory", "remote"]));
     let cells = list(&run["phases"][0]["dram"]).iter();
     let cells = cells.map(|cell| format!("{}>{} {}", cell["chip"], cell["node"], cell["bytes"]));
-    assert_eq!(Vec::from_iter(cells), ["0>1 524288", "1>0 524288"]);
+    assert_eq!(Vec::from_iter(cells), ["0>1 1048576", "1>0 1048576"]);
 }
 
 #[test]

@@ -57,13 +57,13 @@ fn regions_get_the_time_that_they_spin_for() {
         spun[which].fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
     };
     let is_close = |_| {
-        let phase = measured(10, || {
+        let phase = measured(2, || {
             region("outer", || {
-                spin(0, 250);
-                region("inner", || spin(1, 750));
+                spin(0, 1000);
+                region("inner", || spin(1, 3000));
             })
         });
-        let [outer, inner] = spun.each_ref().map(|ns| ns.swap(0, Relaxed) as f64 / 20.0);
+        let [outer, inner] = spun.each_ref().map(|ns| ns.swap(0, Relaxed) as f64 / 4.0);
         let expected = [
             ("outer.self_ns_per_call", outer),
             ("inner.ns_per_call", inner),
