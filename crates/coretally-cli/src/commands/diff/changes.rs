@@ -25,8 +25,7 @@ pub(super) struct Change {
 
 impl Change {
     pub(super) fn more_is_better(&self) -> bool {
-        self.figure.ends_with("_per_second")
-            || ["gc_reuse", "speedup", "efficiency"].contains(&self.figure.as_str())
+        more_is_better(&self.figure)
     }
 
     pub(super) fn values(&self) -> Option<(f64, f64)> {
@@ -164,4 +163,25 @@ fn paired<T>(old: Vec<(String, T)>, new: Vec<(String, T)>) -> Vec<(String, Optio
         }
     }
     pairs
+}
+
+fn more_is_better(figure: &str) -> bool {
+    let gains = [
+        "instructions_per_cycle",
+        "gc_reuse",
+        "speedup",
+        "efficiency",
+    ];
+    figure.ends_with("_per_second") || gains.contains(&figure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::more_is_better;
+
+    #[test]
+    fn rates_should_rise_and_costs_fall() {
+        assert!(["ops_per_second", "instructions_per_cycle"].map(more_is_better) == [true; 2]);
+        assert!(["cycles_per_op", "cache_miss_rate"].map(more_is_better) == [false; 2]);
+    }
 }
