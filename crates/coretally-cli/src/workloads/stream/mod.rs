@@ -17,7 +17,9 @@ use super::{Job, label_size};
 /// In elements: long enough to hide the prefetchers' start and a fence, short enough to end a window on time.
 const MAX_BLOCK: usize = 256 << 10;
 const TRIAL_BLOCKS: usize = 4;
-const TRIAL_ROUNDS: usize = 5;
+const TRIAL_ROUNDS: usize = 9;
+/// A wider kernel must save this share of the time, so that noise does not decide between equals.
+const CLEAR_WIN: f64 = 0.08;
 
 /// One worker's arrays. Those that the pattern does not use are absent.
 struct Arrays {
@@ -137,7 +139,12 @@ impl Arrays {
             .iter_mut()
             .for_each(|target| target[visited.clone()].fill(0.0));
         (self.done, self.sum) = (0, 0);
-        let fastest = trials.into_iter().min_by_key(|&(_, time)| time);
+        let fastest = trials.into_iter().reduce(|narrow, wide| {
+            match wide.1 < narrow.1.mul_f64(1.0 - CLEAR_WIN) {
+                true => wide,
+                false => narrow,
+            }
+        });
         fastest.map_or(Kernel::Baseline, |(kernel, _)| kernel)
     }
 
