@@ -126,6 +126,25 @@ fn in_a_default_container_it_runs_and_says_what_was_not_applied() {
 }
 
 #[test]
+fn a_window_closes_under_a_real_time_policy_with_no_cpu_to_spare() {
+    let cpu = json(&mut coretally("topology"))["workers"][0]
+        .as_u64()
+        .unwrap();
+    for sched_priority in [1, 2] {
+        // Without the privilege the policy is refused, and the run is an ordinary one.
+        let mut command = confined("bench counters --duration 5ms", move || {
+            // SAFETY: the call only reads the parameters.
+            unsafe {
+                libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority })
+            };
+            on_cpu(cpu as usize)()
+        });
+        let run = json(command.timeout(std::time::Duration::from_secs(60)));
+        assert_eq!(list(&run["phases"]).len(), 3);
+    }
+}
+
+#[test]
 fn a_pin_that_is_forbidden_is_reported() {
     let cpus = list(&json(&mut coretally("topology"))["cpus"]).len();
     let run = json(&mut confined(

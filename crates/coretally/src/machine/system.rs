@@ -32,6 +32,28 @@ pub(crate) fn current_cpu() -> Option<CpuId> {
         .map(CpuId)
 }
 
+/// Puts the calling thread just below the real-time priority that it inherited, if any. Among
+/// equals such a thread keeps its CPU until it sleeps.
+pub(crate) fn give_way_to_parent() {
+    // SAFETY: zeroes are valid parameters, and the calls touch nothing else.
+    unsafe {
+        let policy = libc::sched_getscheduler(0);
+        let mut parameters: libc::sched_param = std::mem::zeroed();
+        if matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR)
+            && libc::sched_getparam(0, &mut parameters) == 0
+        {
+            parameters.sched_priority -= 1;
+            let is_real_time = parameters.sched_priority > 0;
+            let policy = if is_real_time {
+                policy
+            } else {
+                libc::SCHED_OTHER
+            };
+            libc::sched_setscheduler(0, policy, &parameters);
+        }
+    }
+}
+
 /// The size of an ordinary page.
 pub(crate) fn page_bytes() -> usize {
     // SAFETY: it has no preconditions.

@@ -12,7 +12,7 @@ use super::plan::Plan;
 use super::{Worker, lock};
 use crate::block::record;
 use crate::figure::{Error, Result};
-use crate::machine::{Place, binding};
+use crate::machine::{Place, binding, system};
 use crate::report::readings::{Catalogue, PhaseReadings, WorkerReadings};
 use crate::report::{Context, Report};
 
@@ -70,6 +70,8 @@ fn cannot_start(cause: &std::io::Error) -> Error {
 }
 
 fn work(crew: &Arc<Crew>, index: usize, body: Body<'_>) -> Vec<Measured> {
+    // The thread that started it must be able to interrupt it, to close its windows.
+    system::give_way_to_parent();
     let place = take_seat(&crew.plan, index, |warning| crew.warn(warning));
     let worker = Worker::new(Arc::clone(crew), index, place);
     match catch_unwind(AssertUnwindSafe(|| body(&worker))) {
