@@ -30,7 +30,7 @@ fn map() {
 fn bandwidth() {
     assert_prints(
         env!("CARGO_BIN_EXE_bandwidth"),
-        &["from chip", "Buffers of", " GiB/s: "],
+        &["DRAM GiB/s, ", "Buffers of", " GiB/s: "],
     );
 }
 
@@ -48,12 +48,7 @@ fn counters() {
 
 #[test]
 fn regions() {
-    let expected = [
-        "Regions by stack",
-        "\n  search ",
-        "median ns",
-        "ns per search",
-    ];
+    let expected = ["Regions by stack", "\n  search ", "median", "ns per search"];
     assert_prints(env!("CARGO_BIN_EXE_regions"), &expected);
 }
 

@@ -21,13 +21,9 @@ fn kv_counts_probes_bytes_and_reuse() {
 fn each_stream_declares_the_bytes_of_all_its_arrays() {
     for (workload, arrays) in [("read", 1), ("write", 1), ("copy", 2), ("triad", 3)] {
         let run = json(coretally("bench --size 12M --ops 8 --threads 1").arg(workload));
-        let phase = &run["phases"][0];
-        let bytes = list(&phase["dram"])
-            .iter()
-            .map(|cell| cell["bytes"].as_u64().unwrap());
-        if phase["dram"][0]["source"] == "declared" {
-            assert_eq!(bytes.sum::<u64>(), 8 * arrays * (2 << 20), "{workload}");
-        }
+        let buffers = list(&run["phases"][0]["readings"]["workers"][0]["buffers"]);
+        let moved = Vec::from_iter(buffers.iter().map(|buffer| &buffer["moved"]));
+        assert_eq!(moved, vec![8 * (2 << 20); arrays], "{workload}");
         assert_eq!(run["context"]["labels"]["size"], "12 MiB");
     }
 }

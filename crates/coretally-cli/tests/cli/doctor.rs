@@ -32,3 +32,14 @@ fn the_saved_description_has_the_pmus_and_no_names() {
     let nowhere = folder.path().join("missing/machine.json");
     assert_fails(coretally("doctor --save").arg(nowhere), 1, "cannot write");
 }
+
+#[test]
+fn its_trials_ignore_the_variables() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = coretally("doctor");
+    command
+        .env("CORETALLY_PIN", "99999")
+        .env("CORETALLY_SAVE", folder.path());
+    command.assert().success();
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
+}

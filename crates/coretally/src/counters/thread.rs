@@ -123,6 +123,10 @@ impl Tracked {
                 return tracked;
             }
         };
+        if event.mode == Some(Mode::User) && form.happens_in_kernel() {
+            tracked.reader = Err("it happens only in the kernel; leave `:u` out".into());
+            return tracked;
+        }
         let mut request = Request {
             encoding: form.encoding,
             mode: event.mode.unwrap_or(Mode::All),

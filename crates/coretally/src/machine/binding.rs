@@ -21,7 +21,7 @@ pub(crate) fn pin_thread(cpu: CpuId) -> Result<(), String> {
     match system::affinity() {
         Ok(allowed) if allowed.iter().eq([&cpu]) => Ok(()),
         _ => Err(
-            "the pin was not applied, so threads can move between CPUs; \
+            "the pin was not applied, so threads can move, and rows name only where they were meant to be; \
                   a sandbox may forbid sched_setaffinity, or the CPU set changed"
                 .into(),
         ),

@@ -102,7 +102,10 @@ impl Phase {
             let index = name.split(['[', ']']).nth(1).and_then(|i| i.parse().ok());
             named(self.columns_with(|len| index.filter(|&i| i < len)), name)
         };
+        let latencies =
+            latency::FIGURES.map(|(name, one_in)| (name.into(), Formula::Latency(one_in)));
         named(self.formulas(), name)
+            .or_else(|| named(latencies.into(), name))
             .or_else(|| column("_per_op").map(Formula::PerOp))
             .or_else(|| column("_per_second").map(Formula::PerSecond))
             .or_else(|| self.shared_rate(name))
@@ -189,7 +192,7 @@ impl Phase {
     fn gc_reuse(&self) -> Result<Figure> {
         match self.gc_counts() {
             (_, 0) => Err(Error::unavailable(
-                "no reclamation slots were counted; add to Heap's gc_slots and gc_freed",
+                "no reclamation slots were counted in the window; add to Heap's gc_slots and gc_freed",
             )),
             (freed, slots) => Ok(Figure::new(freed as f64 / slots as f64, self.source())),
         }

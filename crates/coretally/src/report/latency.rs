@@ -49,6 +49,11 @@ impl Phase {
     }
 
     pub(super) fn latency(&self, slower_one_in: Option<u32>) -> Result<Figure> {
+        if !self.has_latencies() {
+            return Err(Error::unavailable(
+                "no op was timed; call `Runtime::sample_latency`",
+            ));
+        }
         let longest = self.latencies().map(|worker| worker.max_ns).max();
         let (Some(longest), Some(mut merged)) = (longest, histogram()) else {
             return Err(Error::unavailable(

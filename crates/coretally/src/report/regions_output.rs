@@ -49,12 +49,15 @@ impl Phase {
             .filter(|d| d.cost.source != Source::Estimated)
             .filter_map(|d| {
                 let [inside, outside] = self.region_overhead(d)?.map(number);
-                Some(format!("{inside} + {outside} {}", d.cost.name))
+                Some(format!(
+                    "{inside} {} to the region and {outside} to its caller",
+                    d.cost.name
+                ))
             });
         let overheads: Vec<_> = overheads.collect();
         if !overheads.is_empty() {
             page.text(format!(
-                "Not taken off: each call adds, to itself + to its caller, {}.",
+                "Overhead, not taken off: each call adds {}.",
                 overheads.join("; ")
             ));
         }

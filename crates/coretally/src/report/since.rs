@@ -10,7 +10,8 @@ impl Phase {
     /// For a [`snapshot`](crate::snapshot): what was counted since an earlier one, so that each
     /// `_per_second` figure is the rate in between. Live bytes and keys stay totals.
     ///
-    /// A measured phase is a difference already, and comes back as it is.
+    /// If `earlier` is in fact later, nothing was counted and there are no rates. A measured phase
+    /// is a difference already, and comes back as it is.
     pub fn since(&self, earlier: &Phase) -> Phase {
         let (now, then) = (&*self.readings, &*earlier.readings);
         let (Some(end), Some(start)) = (now.snapshot, then.snapshot) else {

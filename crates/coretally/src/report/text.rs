@@ -8,6 +8,7 @@ use super::figures::Formula;
 use super::page::{Page, Table};
 use super::readings::WorkerReadings;
 use super::{Context, Phase, Report};
+use crate::figure::Figure;
 use crate::figure::units::{count, counted, percent, size, time};
 use crate::machine::NodeId;
 use crate::machine::ids::id_list;
@@ -56,7 +57,7 @@ impl fmt::Display for Phase {
 }
 
 impl Phase {
-    /// `explained` holds the reasons that the page has given already.
+    /// `explained` holds the notes that the page has given already.
     fn describe(&self, page: &mut Page, explained: &mut BTreeSet<String>) {
         let what = match self.readings.snapshot {
             Some(_) => counted(self.workers().len(), "thread"),
@@ -151,14 +152,21 @@ impl Phase {
             let averaged = formula.chip_averaged().map(|f| self.evaluate(f).cell());
             table.row([
                 title(name),
-                figure.cell(),
+                cell(&figure, *formula),
                 averaged.unwrap_or_default(),
                 source,
             ]);
         }
         page.table(table);
-        for (reason, titles) in missing {
-            let note = format!("n/a: {}: {reason}.", titles.join(", "));
+        let has_averages = formulas.iter().any(|(_, f)| f.chip_averaged().is_some());
+        let averages = (has_averages && self.workers().len() > 1).then(|| {
+            "chip-averaged counts one mean worker per chip: read it only for what a chip's cores share."
+                .to_owned()
+        });
+        let reasons = missing.into_iter();
+        let reasons =
+            reasons.map(|(reason, titles)| format!("n/a: {}: {reason}.", titles.join(", ")));
+        for note in averages.into_iter().chain(reasons) {
             if explained.insert(note.clone()) {
                 page.text(note);
             }
@@ -172,7 +180,7 @@ impl Phase {
         let mut add = |name: String, part: &Phase| {
             let cells = formulas
                 .iter()
-                .map(|(_, formula)| part.evaluate(*formula).cell());
+                .map(|(_, formula)| cell(&part.evaluate(*formula), *formula));
             table.row([name].into_iter().chain(cells));
         };
         for (role, part) in self.by_role() {
@@ -257,6 +265,13 @@ impl Phase {
     }
 }
 
+fn cell(figure: &Figure, formula: Formula) -> String {
+    match (figure.value(), formula) {
+        (Some(ns), Formula::Latency(_)) => time(ns),
+        _ => figure.cell(),
+    }
+}
+
 /// A figure's name as a table shows it.
 fn title(figure: &str) -> String {
     let title = match figure {
@@ -264,10 +279,10 @@ fn title(figure: &str) -> String {
         "instructions_per_cycle" => "instructions/cycle",
         "gc_reuse" => "GC reuse",
         "bytes_per_key" => "bytes/key",
-        "latency_median_ns" => "median ns",
-        "latency_p99_ns" => "p99 ns",
-        "latency_p999_ns" => "p99.9 ns",
-        "latency_max_ns" => "max ns",
+        "latency_median_ns" => "median",
+        "latency_p99_ns" => "p99",
+        "latency_p999_ns" => "p99.9",
+        "latency_max_ns" => "longest",
         other => other,
     };
     let rate = |(suffix, unit)| Some(format!("{}/{unit}", title.strip_suffix(suffix)?));

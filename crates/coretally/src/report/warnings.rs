@@ -1,6 +1,7 @@
 //! Doubts that a phase's readings raise. Each names what was seen, a likely cause and a fix.
 
 use super::Phase;
+use crate::counters::dram::DramMethod;
 use crate::figure::units::{count, percent, size};
 use crate::machine::Machine;
 
@@ -10,11 +11,18 @@ const STARVED_DIVISOR: u64 = 10;
 const LOW_OVERLAP: f64 = 0.5;
 /// Data smaller than this many times the caches is partly served by them.
 const CACHE_MARGIN: u64 = 2;
+/// Counters of a whole chip are read some 0.1 ms outside the window, which is 1% of this.
+const SHORT_SPAN_NS: u64 = 10_000_000;
 const MAX_NAMED_WORKERS: usize = 8;
 
 impl Phase {
     pub(super) fn warnings(&self, machine: &Machine) -> impl Iterator<Item = String> {
-        let doubts = [self.starved(), self.apart(), self.fits_in_cache(machine)];
+        let doubts = [
+            self.starved(),
+            self.apart(),
+            self.fits_in_cache(machine),
+            self.too_short(),
+        ];
         (doubts.into_iter().flatten())
             .chain(self.region_warnings())
             .map(|doubt| format!("in {:?}, {doubt}", self.name()))
@@ -43,6 +51,15 @@ impl Phase {
                  Phase::min_ops leaves them out",
                 starved.join(", ")
             )
+        })
+    }
+
+    fn too_short(&self) -> Option<String> {
+        let is_counted_by_chip = self.dram_method == Some(DramMethod::Controllers);
+        (is_counted_by_chip && self.span_ns() < SHORT_SPAN_NS).then(|| {
+            "the memory controllers were read well outside so short a window, and overstate its \
+             traffic. Measure for 10 ms or more"
+                .into()
         })
     }
 

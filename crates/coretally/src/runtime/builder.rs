@@ -111,6 +111,13 @@ impl Runtime {
         self
     }
 
+    /// For a run that is not the user's: no `CORETALLY_*` variable changes or saves it.
+    #[doc(hidden)]
+    pub fn ignoring_variables(mut self) -> Self {
+        self.settings.ignores_variables = true;
+        self
+    }
+
     /// Calls `body` once on each pinned worker, and reports the phases that they measured.
     /// The calling thread keeps time meanwhile, and is left as it was.
     ///
@@ -134,7 +141,9 @@ impl Runtime {
     {
         let plan = Plan::new(&self.settings)?.audited();
         let mut report = launch::run(plan, &|worker| body(worker).map_err(Into::into))?;
-        if let Err(warning) = save::if_asked("run", || report.to_json()) {
+        if !self.settings.ignores_variables
+            && let Err(warning) = save::if_asked("run", || report.to_json())
+        {
             report.warn(warning);
         }
         Ok(report)

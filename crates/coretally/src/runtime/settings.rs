@@ -18,6 +18,7 @@ pub(super) struct Settings {
     pub(super) events: Option<Vec<String>>,
     pub(super) default_duration: Option<Duration>,
     pub(super) samples_latency: bool,
+    pub(super) ignores_variables: bool,
     /// What the report calls whoever used the setters, if not `program`.
     pub(super) setter: Option<&'static str>,
     /// The variables that were used, with their text.
@@ -34,6 +35,9 @@ pub(super) enum Length {
 impl Settings {
     /// Fills what the program left unset from `CORETALLY_*`.
     pub(super) fn with_environment(&self) -> Result<Self> {
+        if self.ignores_variables {
+            return Ok(self.clone());
+        }
         self.with_variables(&|name| Some(std::env::var_os(name)?.to_string_lossy().into()))
     }
 

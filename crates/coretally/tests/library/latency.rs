@@ -45,6 +45,13 @@ fn the_tail_shows_per_role_and_the_op_count_stays_exact() {
 }
 
 #[test]
+fn without_sampling_the_reason_names_the_call() {
+    let report = workers(1).ops(1).run(|w| w.measure("op", || ())).unwrap();
+    let p99 = report.phases()[0].figure("latency_p99_ns");
+    assert!(p99.reason().unwrap().contains("sample_latency"));
+}
+
+#[test]
 fn fast_ops_are_all_run_but_not_all_timed() {
     let runtime = workers(1).ops(200_000).sample_latency();
     let report = runtime.run(|worker| worker.measure("op", || ())).unwrap();

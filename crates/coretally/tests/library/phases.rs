@@ -137,6 +137,14 @@ fn cycles_are_there_with_or_without_a_pmu() {
 }
 
 #[test]
+fn an_event_of_the_kernel_is_not_zero_in_user_mode() {
+    let runtime = workers(1).ops(1).events(["context-switches:u"]);
+    let report = runtime.run(|w| w.measure("op", || ())).unwrap();
+    let switches = report.phases()[0].figure("context-switches:u_per_op");
+    assert!(switches.reason().unwrap().contains("only in the kernel"));
+}
+
+#[test]
 fn events_count_only_the_window() {
     let runtime = workers(1)
         .ops(20)

@@ -65,7 +65,7 @@ pub(super) fn survey() -> Result<(Vec<Ability>, Vec<String>)> {
     let by_node = by_node.unwrap_or_else(|| numa.dram_figure_by(DramMethod::Fills));
     abilities.push(Ability::new("DRAM chip to node", by_node));
 
-    let placed = Runtime::pinned().run(|worker| {
+    let placed = Runtime::pinned().ignoring_variables().run(|worker| {
         let _data = worker.buffer(1 << 12, 1_u64);
         worker.measure_once("placement", || ());
     })?;
@@ -75,7 +75,7 @@ pub(super) fn survey() -> Result<(Vec<Ability>, Vec<String>)> {
 }
 
 fn trial(event: &str) -> Result<Phase> {
-    let runtime = Runtime::pinned().events([event]);
+    let runtime = Runtime::pinned().ignoring_variables().events([event]);
     let runtime = runtime.duration(std::time::Duration::from_millis(20));
     let report = runtime.run(|worker| worker.measure("trial", || ()))?;
     let phase = report

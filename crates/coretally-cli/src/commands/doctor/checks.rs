@@ -73,7 +73,9 @@ pub(super) fn run(machine: &Machine, warnings: &mut Vec<String>) -> Result<Vec<C
     let progress = Progress::stages();
     let mut checks = Vec::new();
     for chip in machine.chips() {
-        let runtime = Runtime::pinned().pin(format!("chip{chip}").parse()?);
+        let runtime = Runtime::pinned()
+            .ignoring_variables()
+            .pin(format!("chip{chip}").parse()?);
         progress.stage(&format!("chip {chip}: computing"));
         checks.extend(computing(chip, &runtime)?);
 

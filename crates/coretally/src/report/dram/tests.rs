@@ -101,6 +101,31 @@ fn the_number_of_nodes_does_not_change_a_chips_traffic() {
 }
 
 #[test]
+fn controllers_in_a_short_window_get_a_warning() {
+    for (ns, is_doubted) in [(SECOND, false), (10_000, true)] {
+        let kernel = skylake(TWO_CHIPS);
+        let machine = kernel.machine.clone();
+        let mut readings = readings(kernel, "", &[0]);
+        readings.workers[0].last_op_ns = ns;
+        let warnings = String::from_iter(Phase::new(readings).warnings(&machine));
+        assert_eq!(warnings.contains("overstate"), is_doubted);
+    }
+}
+
+#[test]
+fn a_node_that_unknown_traffic_may_have_reached_is_not_shown_as_zero() {
+    let mut readings = readings(skylake(TWO_CHIPS).paranoid(3), "", &[3, 0]);
+    declare(&mut readings);
+    readings.workers[1].buffers = readings.workers[0].buffers.clone();
+    readings.workers[1].buffers[0].homes = vec![(None, 1)];
+    let text = Phase::new(readings).to_string();
+    let row = |name| text.lines().find_map(|line| line.strip_prefix(name));
+    let cells = |name| Vec::from_iter(row(name).unwrap().split_whitespace());
+    assert_eq!(cells("from chip 0"), ["9.000", "n/a", "9.000"]);
+    assert_eq!(cells("from chip 1"), ["0", "9.000", "9.000"]);
+}
+
+#[test]
 fn a_count_need_not_be_a_line() {
     let grace = one_for_each_row().remove(13).0;
     assert_eq!(phase(grace, "", &[0]).dram()[0].bytes, 33 * GIB_OF_LINES);

@@ -53,7 +53,12 @@ fn chip_to_node_table(title: String, cells: &[DramCell]) -> Table {
     for (name, row) in rows(cells, "from") {
         let sum = |wanted: Option<&Option<NodeId>>| {
             let cells = (row.iter()).filter(|cell| wanted.is_none_or(|&node| node == cell.node));
-            number(cells.map(|cell| cell.gib_per_second).sum())
+            // Traffic to unknown nodes may have gone to a node that shows none.
+            let may_hide = row.iter().any(|cell| cell.node.is_none());
+            match cells.map(|cell| cell.gib_per_second).reduce(|a, b| a + b) {
+                None if may_hide => "n/a".into(),
+                sum => number(sum.unwrap_or(0.0)),
+            }
         };
         let sums = nodes.iter().map(Some).chain([None]).map(sum);
         table.row([name].into_iter().chain(sums));
