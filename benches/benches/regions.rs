@@ -54,6 +54,15 @@ fn at_depth(depth: u32, work: &mut dyn FnMut() -> f64) -> f64 {
 
 fn regions() {
     let names: Vec<_> = (0..1000).map(|number| format!("region {number}")).collect();
+    let mut random = 1_u64;
+    let mut any_name = || {
+        ns_per_call(|| {
+            random = random
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1);
+            region(&names[(random >> 33) as usize % 1000], || ());
+        })
+    };
     let mut names = names.iter().cycle();
     let mut many_names = || ns_per_call(|| region(names.next().unwrap(), || ()));
     fn one_name() -> f64 {
@@ -64,12 +73,22 @@ fn regions() {
         .build();
     let _tracing = tracing::subscriber::set_default(Registry::default());
 
-    let [bare, nested, many, deep, firestorm, hotpath, tracing] = interleave(
+    let [
+        bare,
+        nested,
+        many,
+        shuffled,
+        deep,
+        firestorm,
+        hotpath,
+        tracing,
+    ] = interleave(
         101,
         [
             &mut || ns_per_call(|| _ = black_box(ticks().wrapping_sub(ticks()))),
             &mut || at_depth(1, &mut one_name),
             &mut || at_depth(1, &mut many_names),
+            &mut || at_depth(1, &mut any_name),
             &mut || at_depth(99, &mut one_name),
             &mut || {
                 firestorm::clear();
@@ -97,6 +116,11 @@ fn regions() {
         many.over(&nested),
         "x that",
         Goal::AtMost(1.5),
+    );
+    show(
+        "  with 1,000 names in random order",
+        shuffled.over(&nested),
+        "x that",
     );
     judge(
         "  at depth 100",

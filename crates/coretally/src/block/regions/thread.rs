@@ -11,6 +11,8 @@ use crate::counters::instructions::ticks;
 struct State {
     table: Cell<Option<&'static Table>>,
     innermost: Cell<Option<&'static Node>>,
+    /// The region that was entered last, open or not.
+    latest: Cell<Option<&'static Node>>,
     /// The ticks up to here have been charged.
     charged_to: Cell<u64>,
     is_charging_events: Cell<bool>,
@@ -21,6 +23,7 @@ thread_local! {
         State {
             table: Cell::new(None),
             innermost: Cell::new(None),
+            latest: Cell::new(None),
             charged_to: Cell::new(0),
             is_charging_events: Cell::new(false),
         }
@@ -50,15 +53,16 @@ pub(super) struct Open {
 impl Open {
     #[inline(always)]
     pub(super) fn enter(name: &str) -> Self {
-        let (table, outer) = STATE.with(|state| (state.table.get(), state.innermost.get()));
-        let node = match table {
-            Some(table) => tree::find(table, outer, name),
-            None => None,
+        let (latest, outer) = STATE.with(|state| (state.latest.get(), state.innermost.get()));
+        // Programs repeat themselves, and following a link is quicker than hashing a name.
+        let node = match latest.and_then(|latest| latest.successor.get()) {
+            Some(guess) if guess.is(outer, name) => guess,
+            _ => look_up(latest, outer, name),
         };
-        let node = node.unwrap_or_else(|| first_call(outer, name));
         tree::add(&node.calls, 1);
         STATE.with(|state| {
             state.innermost.set(Some(node));
+            state.latest.set(Some(node));
             state.charge(outer, ticks());
         });
         Self { node, outer }
@@ -73,6 +77,17 @@ impl Drop for Open {
             state.innermost.set(self.outer);
         });
     }
+}
+
+#[inline(never)]
+fn look_up(latest: Option<&Node>, parent: Option<&'static Node>, name: &str) -> &'static Node {
+    let table = STATE.with(|state| state.table.get());
+    let node = table.and_then(|table| tree::find(table, parent, name));
+    let node = node.unwrap_or_else(|| first_call(parent, name));
+    if let Some(latest) = latest {
+        latest.successor.set(node);
+    }
+    node
 }
 
 #[cold]
@@ -114,5 +129,8 @@ pub(super) fn set_charging_events(is_charging: bool) {
 
 /// For when the thread gives its record up, outside any region.
 pub(in crate::block) fn forget_tree() {
-    STATE.with(|state| state.table.set(None));
+    STATE.with(|state| {
+        state.table.set(None);
+        state.latest.set(None);
+    });
 }

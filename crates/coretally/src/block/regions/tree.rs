@@ -35,10 +35,12 @@ pub(super) struct Node {
     pub(super) parent: Option<&'static Node>,
     pub(super) name: &'static str,
     ends: Ends,
-    same_bucket: Option<&'static Node>,
+    /// The node that was entered next, the last time that this one was.
+    pub(super) successor: Link<Node>,
     pub(super) calls: AtomicU64,
     /// Exclusive.
     pub(super) costs: [AtomicU64; COSTS],
+    same_bucket: Option<&'static Node>,
     older: Option<&'static Node>,
     /// How many nodes are older.
     pub(super) number: u32,
@@ -81,13 +83,20 @@ fn address(node: Option<&Node>) -> usize {
     node.map_or(0, |node| ptr::from_ref(node).addr())
 }
 
+impl Node {
+    #[inline(always)]
+    pub(super) fn is(&self, parent: Option<&Node>, name: &str) -> bool {
+        address(self.parent) == address(parent)
+            && self.name.len() == name.len()
+            && self.ends == Ends::of(name)
+            && (name.len() <= Ends::COVERED_BYTES || self.name == name)
+    }
+}
+
 #[inline(always)]
 pub(super) fn find(table: &Table, parent: Option<&Node>, name: &str) -> Option<&'static Node> {
-    let key = (address(parent), name.len(), Ends::of(name));
     let mut node = bucket(table, parent, name).get()?;
-    while (address(node.parent), node.name.len(), node.ends) != key
-        || (name.len() > Ends::COVERED_BYTES && node.name != name)
-    {
+    while !node.is(parent, name) {
         node = node.same_bucket?;
     }
     Some(node)
@@ -124,6 +133,7 @@ impl Tree {
             parent,
             name,
             ends: Ends::of(name),
+            successor: Link::default(),
             same_bucket: bucket.get(),
             calls: AtomicU64::new(0),
             costs: Default::default(),
