@@ -36,7 +36,7 @@ fn main() {
         ("triad", "stream_mem_avx_fma"),
     ] {
         if wanted.is_empty() || wanted.iter().any(|name| name == workload) {
-            let [ours, peer] = interleave(7, [&mut || ours(workload), &mut || likwid(kernel)]);
+            let [ours, peer] = interleave(11, [&mut || ours(workload), &mut || likwid(kernel)]);
             show(&format!("likwid-bench {kernel}"), peer.median(), "GiB/s");
             judge(workload, ours.over(&peer), "x", Goal::AtLeast(0.95));
         }

@@ -125,17 +125,12 @@ impl Kernel {
 }
 
 /// Calls `visit` with the index of each vector of an array, and its number within the current turn.
-/// It goes through both halves side by side, because a prefetcher runs only so far ahead of each
-/// stream, and one stream leaves a core's misses in flight below their limit.
 #[inline(always)]
 fn sweep<const LANES: usize>(len: usize, mut visit: impl FnMut(usize, usize)) {
-    const RUN: usize = 4 * LINE;
-    for turn in 0..len / 2 / RUN {
-        for half in 0..2 {
-            for vector in 0..RUN / LANES {
-                let index = half * (len / 2) + turn * RUN + vector * LANES;
-                visit(index, half * (RUN / LANES) + vector);
-            }
+    const TURN: usize = 8 * LINE;
+    for turn in 0..len / TURN {
+        for vector in 0..TURN / LANES {
+            visit(turn * TURN + vector * LANES, vector);
         }
     }
 }
