@@ -1,7 +1,6 @@
 //! What the benchmarks share. A machine's speed drifts, so candidates take turns within one run,
 //! and only their ratios are judged.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -46,30 +45,45 @@ pub enum Goal {
     AtMost(f64),
     /// No less than this.
     AtLeast(f64),
+    /// Nothing: it is there to be compared with, as a peer's is.
+    None,
 }
 
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AtMost(limit) => write!(f, "at most {limit}"),
-            Self::AtLeast(limit) => write!(f, "at least {limit}"),
-        }
-    }
+/// Prints a row of the table that `scripts/bench` ends with. Read alone, it should say what was
+/// measured and against which peer or limit. The unit follows the number directly: `"x"`, `" ns"`.
+pub fn row(what: &str, against: &str, value: f64, unit: &str, goal: Goal) {
+    let verdict = |is_met| if is_met { "met" } else { "**missed**" };
+    let (goal, verdict) = match goal {
+        Goal::AtMost(most) => (format!("at most {most}{unit}"), verdict(value <= most)),
+        Goal::AtLeast(least) => (format!("at least {least}{unit}"), verdict(value >= least)),
+        Goal::None => Default::default(),
+    };
+    let value = number(value);
+    println!("| {what} | {against} | {value}{unit} | {goal} | {verdict} |");
 }
 
-/// Prints a figure that has no goal, such as a peer's.
+/// Prints a detail that stays out of the table.
 pub fn show(what: &str, value: f64, unit: &str) {
     println!("{what:<60} {:>9} {unit}", number(value));
 }
 
-/// Prints a figure with its goal, and whether it is met.
+/// A [`row`] that names no peer.
 pub fn judge(what: &str, value: f64, unit: &str, goal: Goal) {
-    let is_met = match goal {
-        Goal::AtMost(limit) => value <= limit,
-        Goal::AtLeast(limit) => value >= limit,
-    };
-    let verdict = if is_met { "met" } else { "MISSED" };
-    show(what, value, &format!("{unit:<7} {verdict}: {goal}"));
+    row(what, "", value, &format!(" {unit}"), goal);
+}
+
+/// Runs the parts of a benchmark that its arguments name, or all of them.
+pub fn run_parts(parts: &[(&str, &dyn Fn())]) {
+    let named = Vec::from_iter(std::env::args().skip(1).filter(|a| !a.starts_with('-')));
+    let known = Vec::from_iter(parts.iter().map(|&(name, _)| name));
+    for name in &named {
+        assert!(known.contains(&&**name), "{name:?} is none of {known:?}");
+    }
+    for (name, run) in parts {
+        if named.is_empty() || named.iter().any(|named| named == name) {
+            run();
+        }
+    }
 }
 
 /// The release build of the command, which `scripts/bench` puts beside the benchmarks.
