@@ -55,7 +55,7 @@ pub use block::{Counter, CountingAlloc, Field, Heap, Stats, region};
 pub use compare::{Arm, Compare, Comparison, Named, Verdict, compare};
 pub use coretally_derive::Stats;
 pub use figure::{Error, ErrorKind, Figure, Source};
-pub use machine::{ChipId, CpuId, Memory, NodeId, Pin, PinList};
+pub use machine::{ChipId, CpuId, Memory, NodeId, Pin};
 pub use report::{Phase, Report, Summary};
 pub use runtime::{Buffer, Runtime, Worker, pin_thread, snapshot};
 

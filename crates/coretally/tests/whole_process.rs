@@ -7,6 +7,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, thread};
 
+use coretally::internal::PhaseExt;
 use coretally::{Counter, CountingAlloc, Field, Runtime, Stats, field, region, snapshot};
 
 const HAS_REGIONS: bool = !cfg!(feature = "regions-off");

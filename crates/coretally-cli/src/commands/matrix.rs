@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use coretally::internal::{Cpu, DramMethod, Machine, Round, units};
+use coretally::internal::{
+    Cpu, DramMethod, FigureExt, Machine, PhaseExt, ReportExt, Round, RuntimeExt, units,
+};
 use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Phase, Pin, Runtime};
 
 use crate::documents::matrix::{Cell, Matrix};

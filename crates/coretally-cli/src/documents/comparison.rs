@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use coretally::internal::units::number;
-use coretally::internal::{Machine, Page, Table, numbered};
+use coretally::internal::{ArmExt, ComparisonExt, FigureExt, Machine, Page, Table, numbered};
 use coretally::{Arm, Comparison, Figure, Source, Verdict};
 
 use super::{Measured, Subject, headings, sources};
-use crate::input::saved::Kind;
 use crate::output::Document;
 use crate::output::charts::{Axis, Cell, Lane, Point, Shape, Tone, bars, curve, heat_map, lanes};
 use crate::output::picture::Picture;
@@ -24,21 +23,16 @@ const BARS: [(&str, &str); 3] = [
     ),
 ];
 
-impl Kind for Comparison {
-    const KIND: &'static str = "compare";
-    const VERSION: u64 = 1;
-}
-
 impl Document for Comparison {
     const CSV: Option<fn(&Self) -> Table> = Some(tidy);
     const TITLE: &'static str = "Comparison";
 
     fn page(&self) -> Page {
-        Comparison::page(self)
+        ComparisonExt::page(self)
     }
 
     fn pictures(&self) -> Result<Vec<Picture>> {
-        let (page, arms) = (Comparison::page(self), self.arms());
+        let (page, arms) = (ComparisonExt::page(self), self.arms());
         // The verdicts come first, then perhaps the scaling, and the arms' figures last.
         let last = headings(&page).count();
         let explanations = BARS.into_iter().filter_map(|(name, title)| {
@@ -66,7 +60,7 @@ impl Measured for Comparison {
     const MAIN_FIGURE: &'static str = "ops_per_second";
 
     fn machine(&self) -> &Machine {
-        Comparison::machine(self)
+        ComparisonExt::machine(self)
     }
 
     fn conditions(&self) -> Vec<(String, String)> {

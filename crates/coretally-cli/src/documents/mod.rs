@@ -34,9 +34,9 @@ pub(crate) struct Subject {
 
 /// All sources of these figures, or `None` if none has a value.
 pub(crate) fn sources<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Option<String> {
-    let sources = BTreeSet::from_iter(figures.into_iter().filter_map(Figure::source));
-    let names = Vec::from_iter(sources.iter().map(ToString::to_string));
-    (!names.is_empty()).then(|| names.join(", "))
+    let sources = figures.into_iter().filter_map(Figure::source);
+    let names = BTreeSet::from_iter(sources.map(|source| source.to_string()));
+    (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
 }
 
 /// Each heading with its section's number.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use coretally::internal::units::{number, time};
-use coretally::internal::{DramCell, DramMethod, Machine, Page, Share, Table};
+use coretally::internal::{
+    DramCell, DramMethod, FigureExt, Machine, Page, PhaseExt, ReportExt, Share, Table,
+};
 use coretally::{Figure, Phase, Report, Source};
 
 use super::{Measured, Subject, headings, sources};
@@ -29,18 +31,18 @@ impl Document for Report {
     const TITLE: &'static str = "Run";
 
     fn page(&self) -> Page {
-        Report::page(self)
+        ReportExt::page(self)
     }
 
     fn pictures(&self) -> Result<Vec<Picture>> {
-        let page = Report::page(self);
+        let page = ReportExt::page(self);
         let mut sections = headings(&page);
         let mut pictures = Vec::new();
         for phase in self.phases() {
             let start = format!("{}: ", phase.name());
             let own = sections.find(|(_, heading)| heading.starts_with(&start));
             let section = own.map_or(0, |(section, _)| section);
-            let drawn = phase_pictures(phase, Report::machine(self));
+            let drawn = phase_pictures(phase, ReportExt::machine(self));
             let tree = phase.call_tree();
             let flames = tree.map(|tree| profile::flame_graph(&tree, tree.main_cost(), "Regions"));
             let drawn = drawn.chain(flames.transpose()?.flatten());
@@ -63,11 +65,11 @@ impl Measured for Report {
     const MAIN_FIGURE: &'static str = "ops_per_second";
 
     fn machine(&self) -> &Machine {
-        Report::machine(self)
+        ReportExt::machine(self)
     }
 
     fn conditions(&self) -> Vec<(String, String)> {
-        Report::conditions(self)
+        ReportExt::conditions(self)
     }
 
     fn subjects(&self) -> Vec<Subject> {

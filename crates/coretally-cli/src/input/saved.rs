@@ -3,25 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
+pub(crate) use coretally::internal::Kind;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
 /// A phase of 192 workers takes about 1 MiB.
 const MAX_BYTES: u64 = 256 << 20;
-
-/// A document that can be loaded again.
-pub(crate) trait Kind: DeserializeOwned {
-    /// Its `kind` in JSON.
-    const KIND: &'static str;
-    /// The newest `version` that can be read.
-    const VERSION: u64;
-}
-
-impl Kind for coretally::Report {
-    const KIND: &'static str = "run";
-    const VERSION: u64 = 1;
-}
 
 /// A file of whole JSON that has a kind and a version.
 pub(crate) struct Saved {

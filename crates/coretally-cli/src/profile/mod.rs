@@ -5,7 +5,7 @@ mod sniper;
 
 use anyhow::Result;
 use coretally::Report;
-use coretally::internal::{CallTree, Frame, Stack};
+use coretally::internal::{CallTree, Frame, PhaseExt, Stack};
 
 pub(crate) use self::folded::flame_graph;
 use crate::failure::wrong_usage;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::num::NonZeroU64;
 
+use coretally::internal::PhaseExt;
 use coretally::internal::known_work;
 use coretally::{Phase, Runtime, Source, region};
 use serde_json::Value;

@@ -1,9 +1,22 @@
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use super::counter::Counters;
 use super::layout::{FieldLayout, Layout};
 use super::{Counter, Stats};
 
 /// What a reducer adds up: a checked offset into a stats type, made by [`field!`](crate::field),
 /// or one of the built-in readings.
+///
+/// ```
+/// use coretally::{Field, Runtime};
+///
+/// let report = Runtime::pinned().ops(10).run(|worker| worker.measure("fill", || vec![1; 999]))?;
+/// for event in "cycles page-faults".split(' ') {
+///     println!("{event}: {}", report.phases()[0].all_cores(Field::event(event))?.max());
+/// }
+/// # Ok::<(), coretally::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Field(pub(crate) Selector);
 
@@ -35,18 +48,18 @@ impl Field {
     pub const LAST_OP_NS: Self = Self(Selector::LastOp);
 
     /// An event of the run, by its name in the report, such as `cycles` or `page-faults`.
-    pub const fn event(name: &'static str) -> Self {
-        Self(Selector::Event(name))
+    pub fn event(name: &str) -> Self {
+        Self(Selector::Event(interned(name)))
     }
 
     /// How often each worker entered the [`region`](crate::region) of this name, from any stack.
-    pub const fn region_calls(name: &'static str) -> Self {
-        Self(Selector::RegionCalls(name))
+    pub fn region_calls(name: &str) -> Self {
+        Self(Selector::RegionCalls(interned(name)))
     }
 
     /// The ticks for which the [`region`](crate::region) of this name was each worker's innermost.
-    pub const fn region_ticks(name: &'static str) -> Self {
-        Self(Selector::RegionTicks(name))
+    pub fn region_ticks(name: &str) -> Self {
+        Self(Selector::RegionTicks(interned(name)))
     }
 
     /// The elements of an array field, in order. Any other field is its own only element.
@@ -68,35 +81,44 @@ impl Field {
         }
         self
     }
+}
 
-    /// The function only tells the field's type.
-    #[doc(hidden)]
-    pub const fn whole<S: Stats, C: Counters>(byte_offset: usize, _: fn(&S) -> &C) -> Self {
-        let wanted = FieldLayout::of::<C>("", byte_offset);
-        let mut index = 0;
-        // An empty array may share its offset with the next field.
-        while S::LAYOUT.fields[index].offset != wanted.offset
-            || matches!(S::LAYOUT.fields[index].elements, Some(0))
-                != matches!(wanted.elements, Some(0))
-        {
-            index += 1;
-        }
-        Self(Selector::Stat {
-            layout: S::LAYOUT,
-            field: &S::LAYOUT.fields[index],
-            element: None,
-        })
-    }
+/// Keeps one copy of each name for good, so that a field is `Copy` and borrows nothing.
+fn interned(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    names.get(name).copied().unwrap_or_else(|| {
+        let kept = &*String::from(name).leak();
+        names.insert(kept);
+        kept
+    })
+}
 
-    #[doc(hidden)]
-    pub const fn indexed<S: Stats, const N: usize>(
-        byte_offset: usize,
-        array: fn(&S) -> &[Counter; N],
-        index: usize,
-    ) -> Self {
-        assert!(index < N, "the index is past the end of the array");
-        Self::whole(byte_offset, array).element(index)
+/// For `field!`. The function only tells the field's type.
+pub const fn whole_field<S: Stats, C: Counters>(byte_offset: usize, _: fn(&S) -> &C) -> Field {
+    let wanted = FieldLayout::of::<C>("", byte_offset);
+    let mut index = 0;
+    // An empty array may share its offset with the next field.
+    while S::LAYOUT.fields[index].offset != wanted.offset
+        || matches!(S::LAYOUT.fields[index].elements, Some(0)) != matches!(wanted.elements, Some(0))
+    {
+        index += 1;
     }
+    Field(Selector::Stat {
+        layout: S::LAYOUT,
+        field: &S::LAYOUT.fields[index],
+        element: None,
+    })
+}
+
+/// For `field!` with an index.
+pub const fn indexed_field<S: Stats, const N: usize>(
+    byte_offset: usize,
+    array: fn(&S) -> &[Counter; N],
+    index: usize,
+) -> Field {
+    assert!(index < N, "the index is past the end of the array");
+    whole_field(byte_offset, array).element(index)
 }
 
 /// Names a [`Field`] of a stats type: a counter, one element of an array, or a whole array,
@@ -135,13 +157,13 @@ macro_rules! field {
     // A `const` item, because `cargo check` evaluates no other constant.
     ($stats:ty, $field:ident $(,)?) => {{
         const FIELD: $crate::Field =
-            $crate::Field::whole(::core::mem::offset_of!($stats, $field), |s: &$stats| {
+            $crate::internal::whole_field(::core::mem::offset_of!($stats, $field), |s: &$stats| {
                 &s.$field
             });
         FIELD
     }};
     ($stats:ty, $field:ident[$index:expr] $(,)?) => {{
-        const FIELD: $crate::Field = $crate::Field::indexed(
+        const FIELD: $crate::Field = $crate::internal::indexed_field(
             ::core::mem::offset_of!($stats, $field),
             |s: &$stats| &s.$field,
             $index,

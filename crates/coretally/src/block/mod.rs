@@ -3,7 +3,7 @@
 #[allow(unsafe_code)]
 mod arena;
 mod counter;
-mod field;
+pub(crate) mod field;
 #[allow(unsafe_code)]
 pub(crate) mod heap;
 pub(crate) mod layout;

@@ -1,41 +1,23 @@
 //! The call that users make, and when it stops.
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use super::comparison::{Comparison, Ending};
 use super::conclusion::{conclude, refusals};
 use super::modelled;
+use super::named::Named;
 use super::rounds::Rounds;
 use super::statistics::{EARLY_LOOKS, MIN_BLOCKS, judge};
 use super::tally::Tally;
 use crate::counters::model::Model;
 use crate::figure::{Error, Result};
 use crate::report::Report;
+use crate::report::kind::Kind;
 use crate::runtime::{Round, save};
 
-const MAX_ARMS: usize = 256;
+/// The most arms that a comparison takes.
+pub const MAX_ARMS: usize = 256;
 const MAX_BLOCKS: usize = 5000;
-
-/// An arm of a comparison: anything with [`Display`], or a pair of a name and any value.
-///
-/// `How` only keeps those two apart, and is inferred.
-pub trait Named<How> {
-    /// What the arm is called in the result.
-    fn arm_name(&self) -> String;
-}
-
-impl<T: Display> Named<()> for T {
-    fn arm_name(&self) -> String {
-        self.to_string()
-    }
-}
-
-impl<N: Display, T> Named<(N,)> for (N, T) {
-    fn arm_name(&self) -> String {
-        self.0.to_string()
-    }
-}
 
 /// Runs the arms in turn, many times over, and judges each one's ops per second in `phase`
 /// against the first arm's. [`Compare`] sets the time budget and the margin.
@@ -137,8 +119,7 @@ impl Compare {
     }
 
     /// For rounds that run elsewhere, such as in another process. With no `phase`, the last.
-    #[doc(hidden)]
-    pub fn run_rounds<E: From<Error>>(
+    pub(crate) fn run_rounds<E: From<Error>>(
         &self,
         phase: Option<&str>,
         names: &[String],
@@ -164,7 +145,7 @@ impl Compare {
         let (phase, tallies) = (rounds.phase.as_deref(), rounds.tallies());
         let phase = phase.unwrap_or_default();
         let mut comparison = conclude(phase, &tallies, self.margin, ending, started.elapsed());
-        let unsaved = save::if_asked("compare", || comparison.to_json());
+        let unsaved = save::if_asked(Comparison::KIND, || comparison.to_json());
         comparison.warnings.extend(unsaved.err());
         Ok(comparison)
     }

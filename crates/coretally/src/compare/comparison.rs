@@ -9,15 +9,15 @@ use super::Verdict;
 use crate::figure::Figure;
 use crate::machine::{ChipId, Machine};
 use crate::report::Setting;
-
-pub(super) const VERSION: u32 = 1;
+use crate::report::kind::Kind;
 
 /// What [`compare`](crate::compare()) found. It prints as text, and serializes to and from JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comparison {
-    pub(super) kind: Kind,
+    #[serde(deserialize_with = "known_kind")]
+    pub(super) kind: String,
     #[serde(deserialize_with = "known_version")]
-    pub(super) version: u32,
+    pub(super) version: u64,
     pub(super) phase: String,
     pub(super) arms: Vec<Arm>,
     pub(super) confidence: f64,
@@ -28,10 +28,9 @@ pub struct Comparison {
     pub(super) machine: Machine,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
-    Compare,
+impl Kind for Comparison {
+    const KIND: &'static str = "compare";
+    const VERSION: u64 = 1;
 }
 
 /// Why there were no more rounds.
@@ -69,13 +68,16 @@ pub(super) struct ChipFigures {
     pub(super) figures: BTreeMap<String, Figure>,
 }
 
-fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match u32::deserialize(deserializer)? {
-        VERSION => Ok(VERSION),
-        other => Err(D::Error::custom(format!(
-            "it is of version {other}, not {VERSION}"
-        ))),
-    }
+fn known_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let kind = String::deserialize(deserializer)?;
+    Comparison::check(&kind, Comparison::VERSION).map_err(D::Error::custom)?;
+    Ok(kind)
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let version = u64::deserialize(deserializer)?;
+    Comparison::check(Comparison::KIND, version).map_err(D::Error::custom)?;
+    Ok(version)
 }
 
 impl Comparison {
@@ -106,13 +108,7 @@ impl Comparison {
         serde_json::to_string_pretty(self).unwrap_or_default()
     }
 
-    #[doc(hidden)]
-    pub fn margin(&self) -> f64 {
-        self.margin
-    }
-
-    #[doc(hidden)]
-    pub fn machine(&self) -> &Machine {
+    pub(crate) fn machine(&self) -> &Machine {
         &self.machine
     }
 }
@@ -158,31 +154,26 @@ impl Arm {
         })
     }
 
-    #[doc(hidden)]
-    pub fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.threads
     }
 
     /// The speed-up over the ideal one, where the arms differ in their numbers of threads.
-    #[doc(hidden)]
-    pub fn efficiency(&self) -> Option<f64> {
+    pub(crate) fn efficiency(&self) -> Option<f64> {
         self.efficiency
     }
 
     /// Its settings, then what its workers said about their workload.
-    #[doc(hidden)]
-    pub fn conditions(&self) -> Vec<(String, String)> {
+    pub(crate) fn conditions(&self) -> Vec<(String, String)> {
         let settings = (self.settings.iter()).map(|s| (s.name.clone(), s.value.clone()));
         settings.chain(self.labels.clone()).collect()
     }
 
-    #[doc(hidden)]
-    pub fn figures(&self) -> &BTreeMap<String, Figure> {
+    pub(crate) fn figures(&self) -> &BTreeMap<String, Figure> {
         &self.figures
     }
 
-    #[doc(hidden)]
-    pub fn chips(&self) -> impl Iterator<Item = (ChipId, &BTreeMap<String, Figure>)> {
+    pub(crate) fn chips(&self) -> impl Iterator<Item = (ChipId, &BTreeMap<String, Figure>)> {
         self.chips.iter().map(|row| (row.chip, &row.figures))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::comparison::{Arm, Comparison, Ending, Kind, VERSION};
+use super::comparison::{Arm, Comparison, Ending};
 use super::statistics::{CONFIDENCE, Estimate, Verdict, judge};
 use super::tally::{REMOTE, Tally};
+use crate::report::kind::Kind;
 
 pub(super) fn conclude(
     phase: &str,
@@ -30,8 +31,8 @@ pub(super) fn conclude(
         }
     }
     Comparison {
-        kind: Kind::Compare,
-        version: VERSION,
+        kind: Comparison::KIND.into(),
+        version: Comparison::VERSION,
         phase: phase.into(),
         arms,
         confidence: CONFIDENCE,

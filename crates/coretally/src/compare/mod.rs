@@ -1,9 +1,10 @@
 //! Runs arms in turn, and says which is faster. docs/comparing.md has the method.
 
-mod builder;
+pub(crate) mod builder;
 mod comparison;
 mod conclusion;
 mod modelled;
+mod named;
 mod order;
 mod rounds;
 pub(crate) mod statistics;
@@ -12,6 +13,7 @@ mod tally;
 mod tests;
 mod text;
 
-pub use builder::{Compare, Named, compare};
+pub use builder::{Compare, compare};
 pub use comparison::{Arm, Comparison};
+pub use named::Named;
 pub use statistics::Verdict;

@@ -18,8 +18,7 @@ const FIGURES: [(&str, &str); 4] = [
 
 impl Comparison {
     /// Everything but the warnings.
-    #[doc(hidden)]
-    pub fn page(&self) -> Page {
+    pub(crate) fn page(&self) -> Page {
         let mut page = Page::default();
         page.text(self.machine.summary());
         self.describe_settings(&mut page);

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::units;
 
 /// Where a figure came from.
-// In order of trust: a figure made from several readings has the weakest of their sources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+// In order of trust, for `weaker`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Source {
@@ -24,6 +24,13 @@ pub enum Source {
     Modelled,
 }
 
+impl Source {
+    /// A figure that is made from several readings has the weakest of their sources.
+    pub(crate) fn weaker(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |&source| source as u8)
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -31,6 +38,14 @@ impl fmt::Display for Source {
 }
 
 /// A number with its source, or the reason why it can't be had.
+///
+/// ```
+/// # let report = coretally::Runtime::pinned().ops(10).run(|w| w.measure("get", || ()))?;
+/// let misses = report.phases()[0].figure("cache-misses_per_op");
+/// println!("{misses:.2}"); // such as "0.25 (hardware)", or "n/a" with the reason
+/// assert_ne!(misses.value().is_some(), misses.reason().is_some());
+/// # Ok::<(), coretally::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Figure {
     value: Option<f64>,
@@ -45,8 +60,7 @@ pub struct Figure {
 }
 
 impl Figure {
-    #[doc(hidden)]
-    pub fn new(value: f64, source: Source) -> Self {
+    pub(crate) fn new(value: f64, source: Source) -> Self {
         if !value.is_finite() {
             return Self::unavailable("there is nothing to divide by");
         }
@@ -59,8 +73,7 @@ impl Figure {
         }
     }
 
-    #[doc(hidden)]
-    pub fn unavailable(reason: impl ToString) -> Self {
+    pub(crate) fn unavailable(reason: impl ToString) -> Self {
         Self {
             value: None,
             source: None,
@@ -112,8 +125,7 @@ impl Figure {
     }
 
     /// The source with what qualifies it, such as `scaled from 33.0%, user mode only`.
-    #[doc(hidden)]
-    pub fn provenance(&self) -> String {
+    pub(crate) fn provenance(&self) -> String {
         let mut text = self.source.map(|s| s.to_string()).unwrap_or_default();
         if let Some(share) = self.share {
             text += &format!(" from {}", units::percent(share));
@@ -125,8 +137,7 @@ impl Figure {
     }
 
     /// The number as a table shows it, or `n/a`.
-    #[doc(hidden)]
-    pub fn cell(&self) -> String {
+    pub(crate) fn cell(&self) -> String {
         self.value.map_or_else(|| "n/a".into(), units::number)
     }
 }
@@ -134,7 +145,12 @@ impl Figure {
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let detail = self.reason.clone().unwrap_or_else(|| self.provenance());
-        f.pad(&format!("{} ({detail})", self.cell()))
+        let number = match (self.value, f.precision()) {
+            (Some(value), Some(decimals)) => format!("{value:.decimals$}"),
+            _ => self.cell(),
+        };
+        // `pad` would take the precision for the length of the whole text.
+        f.pad_integral(true, "", &format!("{number} ({detail})"))
     }
 }
 
@@ -165,5 +181,11 @@ mod tests {
     fn shows_what_qualifies_it() {
         let figure = Figure::new(300.0, Source::Scaled).qualified(Some(0.25), Some("user mode"));
         assert_eq!(figure.to_string(), "300.0 (scaled from 25.0%, user mode)");
+    }
+
+    #[test]
+    fn takes_a_precision_and_a_width_as_a_number_does() {
+        let figure = Figure::new(1234.567, Source::Software);
+        assert_eq!(format!("{figure:20.2}"), "  1234.57 (software)");
     }
 }

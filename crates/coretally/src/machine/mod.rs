@@ -19,5 +19,5 @@ pub(crate) use ids::Place;
 pub use ids::{ChipId, CpuId, NodeId};
 pub use memory::Memory;
 pub(crate) use pin::MAX_WORKERS;
-pub use pin::{Pin, PinList};
+pub use pin::Pin;
 pub(crate) use topology::{Cpu, Machine};

@@ -34,11 +34,12 @@ pub enum Pin {
     Scatter,
     /// All siblings of a core before the next core.
     Smt,
-    /// CPUs or domains, parsed from text.
-    List(PinList),
+    /// CPUs or domains. Parse one from text.
+    #[non_exhaustive]
+    List(#[doc(hidden)] PinList),
 }
 
-/// The CPUs or domains of a [`Pin::List`].
+/// The CPUs or domains of a [`Pin::List`]. No path leads to it from outside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PinList(pub(super) Vec<Part>);
 

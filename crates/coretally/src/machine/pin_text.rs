@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::pin::{Domain, Part, Ranges, too_many_workers};
-use super::{ChipId, MAX_WORKERS, NodeId, Pin, PinList};
+use super::pin::{Domain, Part, PinList, Ranges, too_many_workers};
+use super::{ChipId, MAX_WORKERS, NodeId, Pin};
 use crate::figure::{Error, Result};
 
 impl FromStr for Pin {

@@ -40,8 +40,7 @@ impl Report {
     }
 
     /// The table behind [`to_csv`](Self::to_csv).
-    #[doc(hidden)]
-    pub fn tidy(&self) -> Table {
+    pub(crate) fn tidy(&self) -> Table {
         let mut table = Table::of_figures(["phase"].into_iter().chain(Subject::COLUMNS));
         for (name, phase) in self.numbered_phases() {
             for (subject, figures) in phase.subjects() {

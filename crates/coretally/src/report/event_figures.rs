@@ -20,8 +20,7 @@ const RATIOS: [(&str, &str, &str); 9] = [
 
 impl Phase {
     /// Whether every worker read its hardware events with no system call.
-    #[doc(hidden)]
-    pub fn reads_in_user_space(&self) -> bool {
+    pub(crate) fn reads_in_user_space(&self) -> bool {
         self.workers().all(|worker| worker.user_space_reads)
     }
 

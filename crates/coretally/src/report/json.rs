@@ -7,21 +7,25 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::dram::DramCell;
 use super::figures::{CHIP_AVERAGED, Formula};
+use super::kind::Kind;
 use super::readings::PhaseReadings;
 use super::regions_output::RegionsDocument;
 use super::{Context, Phase, Report};
 use crate::figure::Figure;
 use crate::machine::{ChipId, CpuId, NodeId};
 
-const KIND: &str = "run";
-const VERSION: u32 = 1;
 /// A small file can multiply out to any size. A phase of 192 workers has about 4,000.
 const MAX_CELLS: usize = 4_000_000;
+
+impl Kind for Report {
+    const KIND: &'static str = "run";
+    const VERSION: u64 = 1;
+}
 
 #[derive(Serialize, Deserialize)]
 struct Document<Phases, Context, Warnings> {
     kind: String,
-    version: u32,
+    version: u64,
     phases: Phases,
     warnings: Warnings,
     context: Context,
@@ -143,8 +147,8 @@ impl Serialize for Phase {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Document {
-            kind: KIND.into(),
-            version: VERSION,
+            kind: Self::KIND.into(),
+            version: Self::VERSION,
             phases: &self.phases,
             warnings: &self.warnings,
             context: &self.context,
@@ -156,12 +160,7 @@ impl Serialize for Report {
 impl<'de> Deserialize<'de> for Report {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let saved = Document::<Vec<SavedPhase>, Context, Vec<String>>::deserialize(deserializer)?;
-        if (saved.kind.as_str(), saved.version) != (KIND, VERSION) {
-            return Err(D::Error::custom(format!(
-                "it is a {:?} of version {}, not a {KIND:?} of version {VERSION}",
-                saved.kind, saved.version
-            )));
-        }
+        Self::check(&saved.kind, saved.version).map_err(D::Error::custom)?;
         let phases = Vec::from_iter(
             saved
                 .phases

@@ -8,6 +8,7 @@ pub(crate) mod dram;
 mod event_figures;
 mod figures;
 mod json;
+pub(crate) mod kind;
 pub(crate) mod latency;
 pub(crate) mod outline;
 pub(crate) mod page;

@@ -25,8 +25,7 @@ pub struct Share {
 
 impl Phase {
     /// The figures that a report lists, in its order.
-    #[doc(hidden)]
-    pub fn figures(&self) -> Vec<(String, Figure)> {
+    pub(crate) fn figures(&self) -> Vec<(String, Figure)> {
         let formulas = self.formulas().into_iter();
         let figures = formulas.map(|(name, formula)| (name, self.evaluate(formula)));
         figures.chain(self.region_figures()).collect()
@@ -54,8 +53,7 @@ impl Phase {
     }
 
     /// Each worker's part.
-    #[doc(hidden)]
-    pub fn shares(&self) -> Vec<Share> {
+    pub(crate) fn shares(&self) -> Vec<Share> {
         let busy = self.workers().filter(|worker| worker.ops > 0);
         let start = busy.map(|worker| worker.first_op_ns).min().unwrap_or(0);
         let since_start = |ns: u64| ns.saturating_sub(start);
@@ -74,21 +72,18 @@ impl Phase {
 
 impl Report {
     /// The machine that it ran on.
-    #[doc(hidden)]
-    pub fn machine(&self) -> &Machine {
+    pub(crate) fn machine(&self) -> &Machine {
         &self.context.machine
     }
 
     /// Its settings, then what the workers said about their workload.
-    #[doc(hidden)]
-    pub fn conditions(&self) -> Vec<(String, String)> {
+    pub(crate) fn conditions(&self) -> Vec<(String, String)> {
         let settings = (self.context.settings.iter()).map(|s| (s.name.clone(), s.value.clone()));
         settings.chain(self.context.labels.clone()).collect()
     }
 
     /// Each phase with its [numbered] name.
-    #[doc(hidden)]
-    pub fn numbered_phases(&self) -> Vec<(String, &Phase)> {
+    pub(crate) fn numbered_phases(&self) -> Vec<(String, &Phase)> {
         let names = numbered(self.phases.iter().map(Phase::name));
         names.into_iter().zip(&self.phases).collect()
     }

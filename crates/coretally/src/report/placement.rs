@@ -73,8 +73,7 @@ impl Check {
 
 impl Report {
     /// Why the workers or their pages were not where the settings say, if they were not.
-    #[doc(hidden)]
-    pub fn placement_fault(&self, phase: &Phase) -> Option<String> {
+    pub(crate) fn placement_fault(&self, phase: &Phase) -> Option<String> {
         let check = self.check_placement(phase);
         check.unpinned.or(check.misplaced)
     }

@@ -41,8 +41,7 @@ fn total(column: Column, worker: &WorkerReadings) -> u64 {
 
 impl Phase {
     /// The workers' regions by call stack, if they had any.
-    #[doc(hidden)]
-    pub fn call_tree(&self) -> Option<CallTree> {
+    pub(crate) fn call_tree(&self) -> Option<CallTree> {
         self.workers()
             .find(|worker| !worker.regions.stacks.is_empty())?;
         let derivations = self.derivations();
@@ -105,7 +104,9 @@ impl Phase {
         if derivations.iter().all(|d| d.cost.name != CYCLES) {
             let cycles = Column::event(CYCLES, &self.readings);
             derivations.extend(
-                cycles.and_then(|c| by_time(CYCLES, c, Some(Source::Estimated.max(self.source())))),
+                cycles.and_then(|c| {
+                    by_time(CYCLES, c, Some(Source::Estimated.weaker(self.source())))
+                }),
             );
         }
         derivations

@@ -24,7 +24,7 @@ struct Quality {
 impl Quality {
     fn weakest(self, other: Self) -> Self {
         Self {
-            source: self.source.max(other.source),
+            source: self.source.weaker(other.source),
             share: self.share.into_iter().chain(other.share).reduce(f64::min),
             user_only: self.user_only || other.user_only,
         }

@@ -15,8 +15,7 @@ use crate::machine::ids::id_list;
 
 impl Report {
     /// Everything but the warnings.
-    #[doc(hidden)]
-    pub fn page(&self) -> Page {
+    pub(crate) fn page(&self) -> Page {
         let mut page = Page::default();
         let context = &self.context;
         page.text(context.machine.summary());

@@ -7,6 +7,7 @@ use super::{Worker, audit, launch, save};
 use crate::figure::Result;
 use crate::machine::{Memory, Pin};
 use crate::report::Report;
+use crate::report::kind::Kind;
 
 /// How to run a benchmark: on which CPUs, with its memory where, and for how long.
 ///
@@ -91,15 +92,13 @@ impl Runtime {
     }
 
     /// What the report calls whoever used the setters.
-    #[doc(hidden)]
-    pub fn set_by(mut self, setter: &'static str) -> Self {
+    pub(crate) fn set_by(mut self, setter: &'static str) -> Self {
         self.settings.setter = Some(setter);
         self
     }
 
     /// The duration if neither a setter nor the environment gives a length.
-    #[doc(hidden)]
-    pub fn default_duration(mut self, duration: Duration) -> Self {
+    pub(crate) fn default_duration(mut self, duration: Duration) -> Self {
         self.settings.default_duration = Some(duration);
         self
     }
@@ -112,8 +111,7 @@ impl Runtime {
     }
 
     /// For a run that is not the user's: no `CORETALLY_*` variable changes or saves it.
-    #[doc(hidden)]
-    pub fn ignoring_variables(mut self) -> Self {
+    pub(crate) fn ignoring_variables(mut self) -> Self {
         self.settings.ignores_variables = true;
         self
     }
@@ -142,7 +140,7 @@ impl Runtime {
         let plan = Plan::new(&self.settings)?.audited();
         let mut report = launch::run(plan, &|worker| body(worker).map_err(Into::into))?;
         if !self.settings.ignores_variables
-            && let Err(warning) = save::if_asked("run", || report.to_json())
+            && let Err(warning) = save::if_asked(Report::KIND, || report.to_json())
         {
             report.warn(warning);
         }

@@ -1,14 +1,12 @@
 //! What repeated flags compare.
 
 use anyhow::{Result, bail};
+use coretally::internal::MAX_ARMS;
 use coretally::internal::units::counted;
 use coretally::{Memory, Pin, Runtime};
 
 use crate::failure::wrong_usage;
 use crate::input;
-
-/// The most that the library compares.
-const MAX_ARMS: usize = 256;
 
 #[derive(clap::Args)]
 pub(super) struct Choices {

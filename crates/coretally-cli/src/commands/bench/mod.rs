@@ -6,7 +6,7 @@ mod child;
 use std::time::Duration;
 
 use anyhow::Result;
-use coretally::internal::{Round, units};
+use coretally::internal::{CompareExt, Round, RuntimeExt, units};
 use coretally::{Compare, Comparison, Report, Runtime};
 
 use self::arms::{Arm, Choices};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use coretally::Figure;
+use coretally::internal::FigureExt;
 use coretally::internal::units::size;
 use serde::Serialize;
 

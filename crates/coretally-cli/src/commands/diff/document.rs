@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use coretally::Figure;
-use coretally::internal::{Page, Table};
+use coretally::internal::{FigureExt, Page, Table};
 use serde::Serialize;
 
 use super::changes::Change;

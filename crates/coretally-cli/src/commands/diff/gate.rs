@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use coretally::internal::FigureExt;
 use serde::Serialize;
 
 use super::changes::Change;

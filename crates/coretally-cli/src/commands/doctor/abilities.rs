@@ -1,7 +1,7 @@
 //! Tries each kind of figure in a short run of its own, so that none takes another's counter.
 
 use anyhow::{Context, Result};
-use coretally::internal::{DramMethod, Page, Table};
+use coretally::internal::{DramMethod, FigureExt, Page, PhaseExt, RuntimeExt, Table};
 use coretally::{Figure, Phase, Runtime, Source};
 use serde::Serialize;
 

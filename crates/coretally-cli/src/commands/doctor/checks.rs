@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use coretally::internal::units::{number, percent};
-use coretally::internal::{DramMethod, Machine, Page, Table, known_work};
+use coretally::internal::{
+    DramMethod, FigureExt, Machine, Page, PhaseExt, RuntimeExt, Table, known_work,
+};
 use coretally::{ChipId, Figure, Phase, Report, Runtime, Source};
 use serde::Serialize;
 

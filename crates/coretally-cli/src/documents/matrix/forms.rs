@@ -1,7 +1,7 @@
 //! A matrix as heat maps, as CSV, and as `diff` sees it.
 
 use coretally::internal::units::{size, time};
-use coretally::internal::{Machine, Table};
+use coretally::internal::{FigureExt, Machine, Table};
 use coretally::{Figure, Source};
 
 use super::{Cell, Matrix};

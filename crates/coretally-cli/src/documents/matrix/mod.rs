@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use coretally::internal::units::{counted, size, time};
-use coretally::internal::{Machine, Page, Table};
+use coretally::internal::{FigureExt, Machine, Page, Table};
 use coretally::{ChipId, CpuId, Figure, NodeId};
 use serde::{Deserialize, Serialize};
 

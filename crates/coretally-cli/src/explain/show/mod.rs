@@ -76,10 +76,13 @@ fn sources(origin: &Origin) -> String {
 }
 
 /// Each value, with its keys in words.
-fn grouped<V: Ord>(map: &BTreeMap<String, V>) -> impl Iterator<Item = (&V, String)> {
+fn grouped(map: &BTreeMap<String, impl ToString>) -> impl Iterator<Item = (String, String)> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (key, value) in map {
-        groups.entry(value).or_default().push(key.replace('_', " "));
+        groups
+            .entry(value.to_string())
+            .or_default()
+            .push(key.replace('_', " "));
     }
     (groups.into_iter()).map(|(value, keys)| (value, keys.join(", ")))
 }

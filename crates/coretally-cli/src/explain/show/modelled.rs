@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coretally::internal::units::{count, counted, size};
-use coretally::internal::{Page, Table};
+use coretally::internal::{ComparisonExt, Page, ReportExt, Table};
 use coretally::{Comparison, Report};
 use coretally_model::timing::{Counts, Overlap};
 use coretally_model::views::lines::{Line, Sharing};
@@ -24,8 +24,10 @@ impl Document for ModelledRun {
     fn page(&self) -> Page {
         let mut page = Page::default();
         for report in self.reports.iter().filter(|_| !self.is_live) {
-            let run = Report::deserialize(report).map(|run| run.page());
-            let own = run.or_else(|_| Comparison::deserialize(report).map(|arms| arms.page()));
+            let run = Report::deserialize(report).map(|run| ReportExt::page(&run));
+            let own = run.or_else(|_| {
+                Comparison::deserialize(report).map(|arms| ComparisonExt::page(&arms))
+            });
             page.parts.extend(own.into_iter().flat_map(|own| own.parts));
         }
         page.heading("The whole program");

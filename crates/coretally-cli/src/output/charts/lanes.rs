@@ -1,6 +1,7 @@
 //! Named rows of bars, dots and intervals along one axis.
 
 use coretally::Figure;
+use coretally::internal::FigureExt;
 use coretally::internal::printable;
 use maud::{Markup, html};
 

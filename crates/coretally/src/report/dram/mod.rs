@@ -49,15 +49,13 @@ struct Traffic {
 
 impl Phase {
     /// The cells of the best method, by chip and node.
-    #[doc(hidden)]
-    pub fn dram(&self) -> Vec<DramCell> {
+    pub(crate) fn dram(&self) -> Vec<DramCell> {
         let cells = self.dram_method.map(|method| self.dram_by(method));
         cells.and_then(Result::ok).unwrap_or_default()
     }
 
     /// The cells of one method, best or not, or why it has none.
-    #[doc(hidden)]
-    pub fn dram_by(&self, method: DramMethod) -> Result<Vec<DramCell>> {
+    pub(crate) fn dram_by(&self, method: DramMethod) -> Result<Vec<DramCell>> {
         let traffic = self.traffic(method)?;
         let source = self.total(&traffic)?.source();
         let mut places = BTreeMap::<_, Vec<_>>::new();
@@ -86,8 +84,7 @@ impl Phase {
     }
 
     /// One method's total, best or not.
-    #[doc(hidden)]
-    pub fn dram_figure_by(&self, method: DramMethod) -> Figure {
+    pub(crate) fn dram_figure_by(&self, method: DramMethod) -> Figure {
         let total = self.traffic(method).and_then(|parts| self.total(&parts));
         total.map_or_else(Figure::unavailable, |total| {
             let figure = total.figure(self.gib_per_second(total.sum() as f64));

@@ -1,7 +1,13 @@
 //! What the macros and the command line need. None of it is public: it changes with any release.
 
+mod methods;
+
+pub use methods::{ArmExt, CompareExt, ComparisonExt, FigureExt, PhaseExt, ReportExt, RuntimeExt};
+
+pub use crate::block::field::{indexed_field, whole_field};
 pub use crate::block::layout::{FieldLayout, Layout};
 pub use crate::block::stats::Slot;
+pub use crate::compare::builder::MAX_ARMS;
 pub use crate::compare::statistics::{Estimate, judge};
 pub use crate::counters::describe_this_host;
 pub use crate::counters::dram::DramMethod;
@@ -13,6 +19,7 @@ pub use crate::machine::ids::id_list;
 pub use crate::machine::topology::{Cache, CacheKind, Cpu, Machine, Node};
 pub use crate::report::call_tree::{CallTree, Cost, FlatRow, Frame, Stack};
 pub use crate::report::dram::DramCell;
+pub use crate::report::kind::Kind;
 pub use crate::report::outline::{Share, numbered};
 pub use crate::report::page::{Page, Part, Table, printable};
 pub use crate::runtime::Round;

@@ -1,0 +1,23 @@
+//! What every saved document begins with.
+
+use serde::de::DeserializeOwned;
+
+/// A document that can be loaded again.
+pub trait Kind: DeserializeOwned {
+    /// Its `kind` in JSON.
+    const KIND: &'static str;
+    /// The `version` that is written, and the newest that can be read.
+    const VERSION: u64;
+
+    /// Why a document that begins with these can't be loaded as this type.
+    fn check(kind: &str, version: u64) -> Result<(), String> {
+        match kind == Self::KIND && (1..=Self::VERSION).contains(&version) {
+            true => Ok(()),
+            false => Err(format!(
+                "it is a {kind:?} of version {version}, not a {:?} of version {}",
+                Self::KIND,
+                Self::VERSION
+            )),
+        }
+    }
+}
