@@ -4,6 +4,7 @@ use std::fmt;
 use std::process::ExitCode;
 
 use coretally::ErrorKind;
+use coretally_workloads::WrongSize;
 
 #[derive(Debug)]
 struct WrongUsage(String);
@@ -23,7 +24,7 @@ pub(crate) fn wrong_usage(message: impl Into<String>) -> anyhow::Error {
 
 pub(crate) fn exit_code(error: &anyhow::Error) -> ExitCode {
     let kind = error.downcast_ref().map(coretally::Error::kind);
-    match error.is::<WrongUsage>() || kind == Some(ErrorKind::Setting) {
+    match error.is::<WrongUsage>() || error.is::<WrongSize>() || kind == Some(ErrorKind::Setting) {
         true => ExitCode::from(2),
         false => ExitCode::FAILURE,
     }

@@ -13,8 +13,6 @@ mod documents;
 
 mod explain;
 
-mod workloads;
-
 mod model;
 
 mod commands;

@@ -7,12 +7,12 @@ use coretally::internal::{
     Cpu, DramMethod, FigureExt, Machine, PhaseExt, ReportExt, Round, RuntimeExt, units,
 };
 use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Phase, Pin, Runtime};
+use coretally_workloads::Workload;
 
 use crate::documents::matrix::{Cell, Matrix};
 use crate::input;
 use crate::output::Output;
 use crate::output::progress::Progress;
-use crate::workloads::Workload;
 
 const DURATION: Duration = Duration::from_millis(500);
 const DURATION_VARIABLE: &str = "CORETALLY_DURATION";

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use coretally::internal::MAX_ARMS;
 use coretally::internal::units::counted;
-use coretally::{Memory, Pin, Runtime};
+use coretally::{Memory, Pin};
+use coretally_workloads::Arm;
 
 use crate::failure::wrong_usage;
 use crate::input;
@@ -21,15 +22,6 @@ pub(super) struct Choices {
     /// [default: local]
     #[arg(long, value_delimiter = ',')]
     memory: Vec<Memory>,
-}
-
-/// One value, or none, of each flag.
-pub(super) struct Arm {
-    /// The values of the flags that were repeated.
-    pub(super) name: String,
-    threads: Option<usize>,
-    pin: Option<Pin>,
-    memory: Option<Memory>,
 }
 
 impl Choices {
@@ -82,19 +74,17 @@ fn values<T: Clone>(given: &[T], name: fn(&T) -> String) -> Vec<(Option<T>, Opti
     }
 }
 
-impl Arm {
-    pub(super) fn apply(&self, mut runtime: Runtime) -> Runtime {
-        runtime = self.threads.into_iter().fold(runtime, Runtime::threads);
-        runtime = self.pin.clone().into_iter().fold(runtime, Runtime::pin);
-        self.memory.into_iter().fold(runtime, Runtime::memory)
-    }
+/// The flags that ask for this arm alone.
+pub(super) fn flags(arm: &Arm) -> impl Iterator<Item = String> {
+    words(
+        arm.threads.as_slice(),
+        arm.pin.as_slice(),
+        arm.memory.as_slice(),
+    )
+}
 
-    pub(super) fn flags(&self) -> impl Iterator<Item = String> {
-        let flags = [
-            self.threads.map(|threads| format!("--threads={threads}")),
-            self.pin.as_ref().map(|pin| format!("--pin={pin}")),
-            self.memory.map(|memory| format!("--memory={memory}")),
-        ];
-        flags.into_iter().flatten()
-    }
+fn words(threads: &[usize], pins: &[Pin], memory: &[Memory]) -> impl Iterator<Item = String> {
+    let threads = threads.iter().map(|threads| format!("--threads={threads}"));
+    let pins = pins.iter().map(|pin| format!("--pin={pin}"));
+    (threads.chain(pins)).chain(memory.iter().map(|memory| format!("--memory={memory}")))
 }

@@ -9,11 +9,11 @@ use coretally::internal::{
     DramMethod, FigureExt, Machine, Page, PhaseExt, RuntimeExt, Table, known_work,
 };
 use coretally::{ChipId, Figure, Phase, Report, Runtime, Source};
+use coretally_workloads::Workload;
 use serde::Serialize;
 
 use super::abilities::explain;
 use crate::output::progress::Progress;
-use crate::workloads::Workload;
 
 /// An op is about a million instructions, which hides those of the loop around it.
 const TURNS: NonZeroU64 = NonZeroU64::new(10_000).unwrap();

@@ -1,58 +1,78 @@
-//! The built-in workloads. They measure through the library's public API alone.
+//! The built-in workloads. They have a crate of their own so that `coretally model` can build them
+//! without the rest of the command.
+//!
+//! This crate is internal to the `coretally` command, and any release may change it.
 
 mod chase;
 mod counters;
 mod kv;
+mod plan;
 mod size;
 mod stream;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use coretally::{Report, Runtime, Worker};
+use serde::{Deserialize, Serialize};
 
+pub use self::plan::{Arm, Plan};
+pub use self::size::WrongSize;
 use self::stream::Pattern;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub(crate) enum Workload {
-    /// A skip list: loaded, then read, then updated
-    #[default]
+/// [`Workload::ALL`] says what each is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Workload {
     Kv,
-    /// Sums an array
     Read,
-    /// Fills an array
     Write,
-    /// a = b
     Copy,
-    /// a = b + s * c
     Triad,
-    /// Dependent loads, for latency
     Chase,
-    /// Shared, packed and padded counters
     Counters,
 }
 
 /// What a workload is given.
 struct Job<'a> {
     runtime: &'a Runtime,
-    name: String,
+    name: &'static str,
     /// Over all arrays and workers.
     bytes: u64,
     progress: &'a (dyn Fn(&str) + Sync),
 }
 
 impl Workload {
-    pub(crate) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    /// Each, with its name and a line of help.
+    pub const ALL: [(Self, &str, &str); 7] = [
+        (
+            Self::Kv,
+            "kv",
+            "A skip list: loaded, then read, then updated",
+        ),
+        (Self::Read, "read", "Sums an array"),
+        (Self::Write, "write", "Fills an array"),
+        (Self::Copy, "copy", "a = b"),
+        (Self::Triad, "triad", "a = b + s * c"),
+        (Self::Chase, "chase", "Dependent loads, for latency"),
+        (
+            Self::Counters,
+            "counters",
+            "Shared, packed and padded counters",
+        ),
+    ];
+
+    /// As it is typed.
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
     }
 
     /// The size for several runs that must agree on it: the default follows the free memory.
-    pub(crate) fn settled_size(self, asked: Option<u64>) -> Result<Option<u64>> {
+    pub fn settled_size(self, asked: Option<u64>) -> Result<Option<u64>> {
         let bytes = size::choose(self, asked)?;
         Ok((self != Self::Counters).then_some(bytes))
     }
 
     /// `progress` hears of each stage, outside any window.
-    pub(crate) fn run(
+    pub fn run(
         self,
         runtime: &Runtime,
         bytes: Option<u64>,
@@ -85,7 +105,7 @@ impl Job<'_> {
     /// Runs `body` on each worker; an error is a result that did not pass its check.
     fn run(&self, body: impl Fn(&Worker) -> Result<()> + Sync) -> Result<Report, coretally::Error> {
         self.runtime.try_run(|worker| {
-            worker.set_label("workload", &self.name);
+            worker.set_label("workload", self.name);
             self.stage(worker, "setting up");
             body(worker)
         })

@@ -48,7 +48,7 @@ pub(super) fn run(job: &Job, pattern: Pattern) -> Result<Report, Error> {
 
         job.stage(worker, "measuring");
         let block_bytes = (arrays.block * size_of::<f64>()) as u64;
-        worker.measure(&job.name, || {
+        worker.measure(job.name, || {
             arrays.step(kernel);
             // Stores bypass the cache, so a line that is written is not read first.
             for array in arrays.target.iter().chain(&arrays.sources) {

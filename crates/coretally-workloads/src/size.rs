@@ -1,11 +1,12 @@
 //! How much data a workload gets.
 
+use std::fmt;
+
 use anyhow::{Result, ensure};
 use coretally::internal::units::size;
 use coretally::internal::{Machine, available_bytes, is_modelled};
 
 use super::Workload;
-use crate::failure::wrong_usage;
 
 const DEFAULT_KV_BYTES: u64 = 128 << 20;
 const LEAST_DEFAULT_BYTES: u64 = 512 << 20;
@@ -14,19 +15,39 @@ const TIMES_THE_CACHES: u64 = 8;
 const MODELLED_KV_BYTES: u64 = 32 << 20;
 const MODELLED_TIMES_THE_CACHES: u64 = 3;
 
+/// A size that suits the workload on no machine.
+#[derive(Debug)]
+pub struct WrongSize(&'static str);
+
+impl fmt::Display for WrongSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for WrongSize {}
+
+impl Workload {
+    /// Refuses what can be refused without a look at the machine.
+    pub fn check_size(self, asked: Option<u64>) -> Result<(), WrongSize> {
+        match (self, asked) {
+            (_, Some(0)) => Err(WrongSize("--size must be above zero")),
+            (Self::Counters, Some(_)) => Err(WrongSize(
+                "`counters` has no data to size; leave --size out",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
 pub(super) fn choose(workload: Workload, asked: Option<u64>) -> Result<u64> {
+    workload.check_size(asked)?;
     let machine = Machine::this()?;
     let available = machine
         .memory_nodes()
         .filter_map(|node| available_bytes(node.id));
     let cpus = machine.cpus.iter().map(|cpu| cpu.id).collect();
     let usual = match (workload, asked) {
-        (_, Some(0)) => return Err(wrong_usage("--size must be above zero")),
-        (Workload::Counters, Some(_)) => {
-            return Err(wrong_usage(
-                "`counters` has no data to size; leave --size out",
-            ));
-        }
         // The library refuses a buffer that is too large, but this data is on the heap.
         (Workload::Kv, Some(asked)) => {
             let room = available.reduce(u64::saturating_add).unwrap_or(u64::MAX) / 4 * 3;
