@@ -80,6 +80,7 @@ impl<T: Sync + 'static> Link<T> {
         unsafe { self.0.load(Ordering::Acquire).as_ref() }
     }
 
+    #[inline(always)]
     pub(super) fn set(&self, target: &'static T) {
         self.0
             .store(ptr::from_ref(target).cast_mut(), Ordering::Release);

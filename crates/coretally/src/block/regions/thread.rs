@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::tree::{self, Node, Table};
+use super::tree::{self, Key, Node, Table};
 use crate::block::record;
 use crate::counters::instructions::ticks;
 
@@ -54,10 +54,19 @@ impl Open {
     #[inline(always)]
     pub(super) fn enter(name: &str) -> Self {
         let (latest, outer) = STATE.with(|state| (state.latest.get(), state.innermost.get()));
+        let key = Key::new(outer, name);
         // Programs repeat themselves, and following a link is quicker than hashing a name.
         let node = match latest.and_then(|latest| latest.successor.get()) {
-            Some(guess) if guess.is(outer, name) => guess,
-            _ => look_up(latest, outer, name),
+            Some(guess) if key.fits(guess) => guess,
+            _ => {
+                let table = STATE.with(|state| state.table.get());
+                let node = table.and_then(|table| key.find(table));
+                let node = node.unwrap_or_else(|| first_call(outer, name));
+                if let Some(latest) = latest {
+                    latest.successor.set(node);
+                }
+                node
+            }
         };
         tree::add(&node.calls, 1);
         STATE.with(|state| {
@@ -77,17 +86,6 @@ impl Drop for Open {
             state.innermost.set(self.outer);
         });
     }
-}
-
-#[inline(never)]
-fn look_up(latest: Option<&Node>, parent: Option<&'static Node>, name: &str) -> &'static Node {
-    let table = STATE.with(|state| state.table.get());
-    let node = table.and_then(|table| tree::find(table, parent, name));
-    let node = node.unwrap_or_else(|| first_call(parent, name));
-    if let Some(latest) = latest {
-        latest.successor.set(node);
-    }
-    node
 }
 
 #[cold]

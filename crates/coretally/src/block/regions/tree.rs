@@ -1,12 +1,12 @@
 //! One thread's call stacks. Only that thread adds to them, and any thread may read them.
 
-use std::hash::Hasher;
+use std::hash::BuildHasher;
 use std::iter::successors;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 
 use crate::block::arena::{Arena, Link};
 
@@ -49,7 +49,7 @@ pub(super) struct Node {
 
 /// A name's first and last bytes. With its length they tell a short name from all others, so
 /// finding it needs no look at its text.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct Ends(u64, u64);
 
 impl Ends {
@@ -70,36 +70,60 @@ impl Ends {
     }
 }
 
-#[inline(always)]
-fn bucket<'a>(table: &'a Table, parent: Option<&Node>, name: &str) -> &'a Link<Node> {
-    let mut hasher = FxHasher::default();
-    hasher.write(name.as_bytes());
-    hasher.write_usize(address(parent));
-    &table[hasher.finish() as usize % BUCKETS]
+/// What a node is known by.
+#[derive(Clone, Copy)]
+pub(super) struct Key<'a> {
+    parent: usize,
+    name: &'a str,
+    ends: Ends,
+}
+
+impl<'a> Key<'a> {
+    #[inline(always)]
+    pub(super) fn new(parent: Option<&Node>, name: &'a str) -> Self {
+        Self {
+            parent: address(parent),
+            name,
+            ends: Ends::of(name),
+        }
+    }
+
+    /// The ends come first. Lengths agree by chance, which a processor can't predict.
+    #[inline(always)]
+    pub(super) fn fits(self, node: &Node) -> bool {
+        (node.ends.0 ^ self.ends.0) | (node.ends.1 ^ self.ends.1) == 0
+            && address(node.parent) == self.parent
+            && node.name.len() == self.name.len()
+            && (self.name.len() <= Ends::COVERED_BYTES || node.name == self.name)
+    }
+
+    #[inline(always)]
+    pub(super) fn find(self, table: &Table) -> Option<&'static Node> {
+        let mut node = self.bucket(table).get()?;
+        while !self.fits(node) {
+            node = node.same_bucket?;
+        }
+        Some(node)
+    }
+
+    /// Names often differ only in a word's top byte, so the product's upper half is folded in.
+    #[inline(always)]
+    fn bucket(self, table: &Table) -> &Link<Node> {
+        const MIXERS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xd6e8_feb8_6659_fd93];
+        let text = match self.name.len() {
+            ..=Ends::COVERED_BYTES => self.ends.0,
+            _ => FxBuildHasher.hash_one(self.name),
+        };
+        let rest = self.ends.1 ^ self.parent as u64;
+        let product = u128::from(text ^ MIXERS[0]) * u128::from(rest ^ MIXERS[1]);
+        let hash = (product ^ product >> 64) as u64;
+        &table[(hash >> (u64::BITS - BUCKETS.ilog2())) as usize]
+    }
 }
 
 #[inline(always)]
 fn address(node: Option<&Node>) -> usize {
     node.map_or(0, |node| ptr::from_ref(node).addr())
-}
-
-impl Node {
-    #[inline(always)]
-    pub(super) fn is(&self, parent: Option<&Node>, name: &str) -> bool {
-        address(self.parent) == address(parent)
-            && self.name.len() == name.len()
-            && self.ends == Ends::of(name)
-            && (name.len() <= Ends::COVERED_BYTES || self.name == name)
-    }
-}
-
-#[inline(always)]
-pub(super) fn find(table: &Table, parent: Option<&Node>, name: &str) -> Option<&'static Node> {
-    let mut node = bucket(table, parent, name).get()?;
-    while !node.is(parent, name) {
-        node = node.same_bucket?;
-    }
-    Some(node)
 }
 
 impl Tree {
@@ -114,8 +138,8 @@ impl Tree {
         name: &str,
         arena: &mut Arena,
     ) -> &'static Node {
-        let table = self.table(arena);
-        if let Some(node) = find(table, parent, name).or(parent.filter(|p| p.name == OVERFLOW)) {
+        let (table, key) = (self.table(arena), Key::new(parent, name));
+        if let Some(node) = key.find(table).or(parent.filter(|p| p.name == OVERFLOW)) {
             return node;
         }
         let number = self.newest.get().map_or(0, |newest| newest.number + 1);
@@ -127,12 +151,12 @@ impl Tree {
         if !fits && name != OVERFLOW {
             return self.child(parent, OVERFLOW, arena);
         }
-        let bucket = bucket(table, parent, name);
+        let bucket = key.bucket(table);
         let name = arena.text(name);
         let node = arena.keep(Node {
             parent,
             name,
-            ends: Ends::of(name),
+            ends: key.ends,
             successor: Link::default(),
             same_bucket: bucket.get(),
             calls: AtomicU64::new(0),
@@ -161,6 +185,21 @@ pub(super) fn add(counter: &AtomicU64, amount: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbered_names_spread_over_the_table() {
+        let table = Arena::default().links();
+        for start in [
+            "",
+            "shard ",
+            "region ",
+            "a name that is longer than its ends ",
+        ] {
+            let bucket = |n| ptr::from_ref(Key::new(None, &format!("{start}{n}")).bucket(table));
+            let buckets = std::collections::BTreeSet::from_iter((0..1000).map(bucket));
+            assert!(buckets.len() > 930, "{start:?}: {}", buckets.len());
+        }
+    }
 
     #[test]
     fn names_that_differ_in_any_one_byte_are_kept_apart() {
