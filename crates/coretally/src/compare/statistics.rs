@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub(super) const CONFIDENCE: f64 = 0.95;
 /// The numbers of blocks at which a comparison may end before its time is up.
 pub(super) const EARLY_LOOKS: [usize; 4] = [6, 16, 48, 144];
+/// The risk that each early look takes. The last gets the rest: it decides the close cases.
+const EARLY_RISK: f64 = 0.005;
 /// Fewer blocks give no usable interval.
 pub(super) const MIN_BLOCKS: usize = 3;
 /// This part of the blocks is set aside at each end, since a shared machine stalls some rounds.
@@ -63,8 +65,13 @@ pub struct Estimate {
 /// `None` if there are too few blocks.
 pub fn judge(rates: &[Vec<f64>], margin: f64) -> Option<Vec<Estimate>> {
     let (baseline, others) = rates.split_first()?;
-    // Bonferroni's bound: each arm at each look, the last included, gets an equal part of the risk.
-    let risk = (1.0 - CONFIDENCE) / (others.len() * (EARLY_LOOKS.len() + 1)) as f64;
+    let blocks = baseline.len() / 2;
+    let risk = match EARLY_LOOKS.contains(&blocks) {
+        true => EARLY_RISK,
+        false => 1.0 - CONFIDENCE - EARLY_RISK * EARLY_LOOKS.len() as f64,
+    };
+    // Bonferroni's bound: each arm gets an equal part of it.
+    let risk = risk / others.len() as f64;
     let against_baseline = |arm: &Vec<f64>| {
         let blocks = arm.chunks_exact(2).zip(baseline.chunks_exact(2));
         let ratios = blocks.map(|(a, b)| (a[0] / b[0]).ln().midpoint((a[1] / b[1]).ln()));

@@ -80,8 +80,8 @@ fn the_interval_is_that_of_the_formula() {
     let arm = |logs: &[f64]| logs.iter().flat_map(|log| [log.exp(); 2]).collect();
     let logs = [-9.0, -8.0, 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 3.0, 7.0];
     let estimate = judge(&[arm(&[0.0; 10]), arm(&logs)], MARGIN).unwrap()[1];
-    // The winsorized squares add up to 0.425, and t(0.995, 5) is 4.0321.
-    let reach = 4.0321 * (0.425_f64 / 30.0).sqrt();
+    // The winsorized squares add up to 0.425, and t(0.985, 5) is 3.0029.
+    let reach = 3.0029 * (0.425_f64 / 30.0).sqrt();
     assert!((estimate.speedup.ln() - 0.25).abs() < 1e-9);
     assert!((estimate.high.ln() - 0.25 - reach).abs() < 1e-4);
 }
