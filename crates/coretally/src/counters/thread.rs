@@ -123,10 +123,6 @@ impl Tracked {
                 return tracked;
             }
         };
-        if event.mode == Some(Mode::User) && form.happens_in_kernel() {
-            tracked.reader = Err("it happens only in the kernel; leave `:u` out".into());
-            return tracked;
-        }
         let mut request = Request {
             encoding: form.encoding,
             mode: event.mode.unwrap_or(Mode::All),
@@ -149,7 +145,7 @@ impl Tracked {
         }
 
         tracked.source = form.source();
-        tracked.user_only = request.mode == Mode::User;
+        tracked.user_only = request.mode == Mode::User && !form.ignores_modes();
         match (opened, stand_in) {
             (Ok(_), _) if matches!(form.reach, Reach::Core(_)) => tracked.on_core = Some(request),
             (Ok(counter), _) => tracked.reader = Ok(Reader::Perf(counter)),
@@ -216,6 +212,9 @@ fn open_in_groups(host: &Host, events: &mut [Tracked]) -> usize {
 
 /// Maps the hardware events' pages, unless reading through them is forbidden or slower.
 /// Returns how many times faster than `read(2)` it is.
+///
+/// No event may have been read yet. On x86, a page that is mapped after a `read(2)` is off by 2^48
+/// until its thread is next scheduled.
 fn map_pages(events: &mut [Tracked]) -> f64 {
     let mut counters: Vec<_> = events
         .iter_mut()

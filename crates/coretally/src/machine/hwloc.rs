@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use hwlocality::Topology;
-use hwlocality::memory::binding::{MemoryBindingFlags, MemoryBindingPolicy};
-use hwlocality::memory::nodeset::NodeSet;
 use hwlocality::object::TopologyObject;
 use hwlocality::object::attributes::{CacheAssociativity, ObjectAttributes};
 use hwlocality::object::types::{CacheType, ObjectType};
@@ -40,14 +38,10 @@ impl Machine {
             ));
         }
         // `taskset` and `numactl --membind` confine a process without hwloc's allowed sets.
-        let cpus = system::affinity().ok();
-        let nodes = match topology.memory_binding::<NodeSet>(MemoryBindingFlags::THREAD) {
-            Ok((nodes, Some(MemoryBindingPolicy::Bind))) => Some(nodes),
-            _ => None,
-        };
+        let (cpus, nodes) = (system::affinity().ok(), system::bound_nodes());
         Ok(describe(topology).confined(
             |cpu| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)),
-            |node| nodes.as_ref().is_none_or(|nodes| nodes.is_set(node.0)),
+            |node| nodes.as_ref().is_none_or(|nodes| nodes.contains(&node)),
         ))
     }
 
@@ -119,16 +113,18 @@ fn load(builder: TopologyBuilder) -> Result<Topology, String> {
 fn describe(topology: &Topology) -> Machine {
     let kinds = core_kinds(topology);
     let first_node = topology.objects_with_type(ObjectType::NUMANode).next();
+    // hwloc numbers each level on its own, and on hybrid chips some cores lack the last.
+    let mut llcs = BTreeMap::new();
     let cpus: Vec<_> = (topology.objects_with_type(ObjectType::PU))
         .map(|pu| Cpu {
             id: CpuId(os_number(pu)),
             core: ancestor(pu, ObjectType::Core).unwrap_or(pu).logical_index(),
             chip: ChipId(ancestor(pu, ObjectType::Package).map_or(0, os_number)),
             node: NodeId(own_node(pu).or(first_node).map_or(0, os_number)),
-            llc: (pu.ancestors())
-                .filter(|object| object.object_type().is_cpu_data_cache())
-                .last()
-                .map(TopologyObject::logical_index),
+            llc: last_cache(pu).map(|cache| {
+                let next = llcs.len();
+                *llcs.entry(cache.global_persistent_index()).or_insert(next)
+            }),
             kind: kinds.get(&os_number(pu)).cloned(),
         })
         .collect();
@@ -173,6 +169,13 @@ fn os_number(object: &TopologyObject) -> usize {
 
 fn ancestor(object: &TopologyObject, kind: ObjectType) -> Option<&TopologyObject> {
     object.first_ancestor_with_type(kind)
+}
+
+fn last_cache(pu: &TopologyObject) -> Option<&TopologyObject> {
+    let caches = pu.ancestors();
+    caches
+        .filter(|object| object.object_type().is_cpu_data_cache())
+        .last()
 }
 
 /// hwloc attaches HBM and CXL nodes beside a CPU's own; the kernel numbers those last.
@@ -251,6 +254,28 @@ mod tests {
         let cpu = machine.cpu(CpuId(19)).unwrap();
         let place = (cpu.core, cpu.chip, cpu.node, cpu.llc);
         assert_eq!(place, (9, ChipId(1), NodeId(3), Some(3)));
+    }
+
+    #[test]
+    fn last_caches_of_different_levels_are_told_apart() {
+        let object = |kind: &str, cpus: u8, more: &str, inside: &str| {
+            let sets = format!(r#"cpuset="{cpus:#x}" complete_cpuset="{cpus:#x}""#);
+            let nodes = r#"nodeset="0x1" complete_nodeset="0x1""#;
+            format!("<object type=\"{kind}\" {sets} {nodes} {more}>\n{inside}</object>\n")
+        };
+        let l2 = |cpu: u8| {
+            let pu = object("PU", 1 << cpu, &format!(r#"os_index="{cpu}""#), "");
+            object("L2Cache", 1 << cpu, r#"depth="2""#, &pu)
+        };
+        let inside = [
+            object("NUMANode", 7, r#"os_index="0""#, ""),
+            l2(0),
+            object("L3Cache", 6, r#"depth="3""#, &(l2(1) + &l2(2))),
+        ];
+        let root = object("Machine", 7, r#"os_index="0""#, &inside.concat());
+        let xml = format!("<topology version=\"2.0\">\n{root}</topology>");
+        let cpus = Machine::from_xml(&xml).unwrap().cpus;
+        assert!(cpus.iter().map(|cpu| cpu.llc).eq([0, 1, 1].map(Some)));
     }
 
     #[test]

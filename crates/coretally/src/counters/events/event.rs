@@ -52,6 +52,15 @@ impl Event {
         forms.any(|form| matches!(form.reach, Reach::Shared(_)))
     }
 
+    /// How many descriptors one opening of it takes.
+    pub(super) fn descriptors(&self) -> usize {
+        let instances = self.forms.iter().flatten().map(|form| match &form.reach {
+            Reach::Shared(owners) => owners.len(),
+            _ => 0,
+        });
+        instances.sum::<usize>().max(1)
+    }
+
     /// The form for a thread that is pinned to `cpu`.
     pub(crate) fn on(&self, cpu: CpuId) -> Result<&Form, String> {
         let serves = |form: &&Form| match &form.reach {
@@ -59,7 +68,16 @@ impl Event {
             _ => true,
         };
         let form = self.forms.as_ref()?.iter().find(serves);
-        form.ok_or_else(|| "its PMU serves another kind of core; pin the workers there".into())
+        let form = form.ok_or("its PMU serves another kind of core; pin the workers there")?;
+        match self.mode {
+            Some(Mode::User) if form.happens_in_kernel() => {
+                Err("it happens only in the kernel; leave `:u` out".into())
+            }
+            Some(Mode::User | Mode::Kernel) if form.ignores_modes() => {
+                Err("it counts both modes as one; leave the modifier out".into())
+            }
+            _ => Ok(form),
+        }
     }
 }
 
@@ -122,5 +140,9 @@ impl Form {
 
     pub(crate) fn happens_in_kernel(&self) -> bool {
         generic::happens_in_kernel(self.encoding)
+    }
+
+    pub(crate) fn ignores_modes(&self) -> bool {
+        generic::ignores_modes(self.encoding)
     }
 }

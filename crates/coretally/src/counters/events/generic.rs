@@ -116,6 +116,11 @@ pub(super) fn happens_in_kernel(encoding: Encoding) -> bool {
         || name.is_some_and(|name| name.ends_with("switches") || name.ends_with("migrations"))
 }
 
+/// Whether it counts all of a thread's time, whichever mode is asked for.
+pub(super) fn ignores_modes(encoding: Encoding) -> bool {
+    software_name(encoding).is_some_and(|name| name.ends_with("clock"))
+}
+
 fn software_name(encoding: Encoding) -> Option<&'static str> {
     let names = SOFTWARE.get(usize::try_from(encoding.config[0]).ok()?)?;
     (names.first().copied()).filter(|_| encoding.kind == Encoding::SOFTWARE)

@@ -106,6 +106,7 @@ fn encode(host: &Host, pmus: &[&Pmu], name: String, terms: &str) -> Result<Event
                 forms.push(Form::on_core(host, pmu, encoding));
             }
             (Err(Misfit::Invalid(fix)), _) => return Err(malformed(&name, &fix)),
+            (Err(Misfit::Uncountable(why)), _) => lacked = Some((why.into(), None)),
             (Err(Misfit::Unknown(word)), _) => {
                 let like = nearest(&word, dictionary.words()).map(str::to_owned);
                 lacked = Some((format!("the PMU {} has no {word:?}", pmu.name), like));

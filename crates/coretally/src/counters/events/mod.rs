@@ -79,6 +79,14 @@ impl Events {
         })
     }
 
+    /// How many descriptors a run of this many workers holds open.
+    pub(crate) fn descriptors(&self, workers: usize) -> usize {
+        let shared = self.shared.iter().chain([&self.controllers]);
+        workers * self.own.len()
+            + self.watchers.len() * self.requests.len()
+            + shared.map(Event::descriptors).sum::<usize>()
+    }
+
     /// The events that each worker counts.
     pub(crate) fn names(&self) -> Vec<String> {
         let named = self.own.iter().map(|event| event.name.clone());

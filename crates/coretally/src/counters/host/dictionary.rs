@@ -11,6 +11,10 @@ const WORDS: [&str; 3] = ["config", "config1", "config2"];
 /// perf lists events with these, which say how to sample and so mean nothing to a count.
 const SAMPLING_TERMS: [&str; 2] = ["period", "freq"];
 
+const ONLY_SAMPLED: &str = "it stays at zero unless it is sampled, as by `perf mem record`";
+const A_LEVEL: &str = "it is a level, such as a temperature, and not a count";
+const A_SHARE: &str = "on this CPU it is a share of `slots`, which only `perf stat` reads";
+
 /// The words that one PMU knows.
 pub(crate) struct Dictionary {
     kind: u32,
@@ -32,6 +36,8 @@ pub(crate) enum Misfit {
     Unknown(String),
     /// No PMU could take it.
     Invalid(String),
+    /// The PMU has it, but a count of it would mean nothing.
+    Uncountable(&'static str),
 }
 
 impl Dictionary {
@@ -79,6 +85,9 @@ impl Dictionary {
                 }
             }
         }
+        for (alias, _) in &aliases {
+            self.check_countable(alias, encoding)?;
+        }
         match wanted.first() {
             Some(name) => Err(Misfit::Invalid(format!("it needs a term `{name}=VALUE`"))),
             None => Ok((encoding, aliases.last().and_then(|(a, _)| self.unit(a)))),
@@ -107,6 +116,18 @@ impl Dictionary {
             *config = *config & !(1 << to) | (value >> from & 1) << to;
         }
         Ok(())
+    }
+
+    fn check_countable(&self, alias: &str, encoding: Encoding) -> Result<(), Misfit> {
+        // Intel's event 0 with a unit mask from 0x80 up is a field of its metrics register.
+        let is_share = alias.starts_with("topdown-") && encoding.config[0] & 0x80ff == 0x8000;
+        let is_sampled = terms(&self.events[alias]).any(|(name, _)| name == "ldlat");
+        match self.events.contains_key(&format!("{alias}.snapshot")) {
+            true => Err(Misfit::Uncountable(A_LEVEL)),
+            false if is_share => Err(Misfit::Uncountable(A_SHARE)),
+            false if is_sampled => Err(Misfit::Uncountable(ONLY_SAMPLED)),
+            false => Ok(()),
+        }
     }
 
     fn unit(&self, alias: &str) -> Option<Unit> {

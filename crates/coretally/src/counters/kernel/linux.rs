@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_ulong};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::ptr;
 
 use perf_event::Builder;
@@ -11,6 +11,9 @@ use perf_event::Builder;
 use super::{Counter, Kernel, Mode, Request};
 use crate::counters::page::Page;
 use crate::counters::reading::Raw;
+
+/// `PERF_FLAG_FD_CLOEXEC`.
+const CLOSE_ON_EXEC: c_ulong = 1 << 3;
 
 pub(crate) struct Linux;
 
@@ -38,11 +41,11 @@ impl Kernel for Linux {
     }
 }
 
+/// perf-event only fills in the attributes. Its own groups are led by a software event, and before
+/// Linux 6.2 moving such a group to a PMU takes many milliseconds. And a child process that
+/// another thread starts could inherit its descriptors.
 fn open(request: &Request, leader: Option<&File>) -> io::Result<File> {
-    let mut builder = match request.cpu {
-        Some(cpu) => Builder::new().any_pid().one_cpu(cpu.0),
-        None => Builder::new(),
-    };
+    let mut builder = Builder::new();
     // A memory controller refuses an event that excludes anything.
     (builder.enabled(true))
         .exclude_user(request.mode == Mode::Kernel)
@@ -51,30 +54,23 @@ fn open(request: &Request, leader: Option<&File>) -> io::Result<File> {
     let attrs = builder.attrs_mut();
     attrs.type_ = request.encoding.kind;
     [attrs.config, attrs.config1, attrs.config2] = request.encoding.config;
+    let (process, cpu): (libc::pid_t, c_int) = request.cpu.map_or((0, -1), |cpu| (-1, cpu.0 as _));
 
-    let descriptor = match leader {
-        None => builder.build()?.into_raw_fd(),
-        // perf-event's own groups are led by a software event. Before Linux 6.2, moving such a
-        // group to a PMU waits for an RCU grace period, which takes many milliseconds.
-        // SAFETY: the attributes are valid and state their own size.
-        Some(leader) => unsafe {
-            libc::syscall(
-                libc::SYS_perf_event_open,
-                ptr::from_mut(attrs),
-                request.cpu.map_or(0, |_| -1) as libc::pid_t,
-                request.cpu.map_or(-1, |cpu| cpu.0 as c_int),
-                leader.as_raw_fd(),
-                0 as c_ulong,
-            ) as c_int
-        },
+    // SAFETY: the attributes are valid and state their own size.
+    let descriptor = unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            ptr::from_mut(attrs),
+            process,
+            cpu,
+            leader.map_or(-1, File::as_raw_fd),
+            CLOSE_ON_EXEC,
+        )
     };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor was just opened, and nothing else owns it.
-    unsafe {
-        libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
-        Ok(File::from_raw_fd(descriptor))
+    match descriptor {
+        ..0 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor was just opened, and nothing else owns it.
+        _ => Ok(unsafe { File::from_raw_fd(descriptor as c_int) }),
     }
 }
 

@@ -4,7 +4,8 @@ use super::machines::*;
 use super::{SECOND, Scripted};
 use crate::Source;
 use crate::counters::kernel::Mode;
-use crate::counters::{Count, EventReading, Raw};
+use crate::counters::shared::SharedCounters;
+use crate::counters::{Count, EventReading, Raw, ThreadCounters};
 
 /// The counts of a worker on this CPU, cycles first.
 fn counts(kernel: Scripted, names: &str, cpu: usize) -> Vec<Result<Count, String>> {
@@ -151,4 +152,26 @@ fn a_pmu_that_cannot_tell_the_modes_apart_asks_for_the_kernels_level() {
         Box::new(|r| (r.encoding.kind == 99 && r.mode != Mode::All).then_some(libc::EINVAL));
     let reason = counts(kernel, "msr/tsc/", 0).remove(1).unwrap_err();
     assert!(reason.contains("paranoid=1"), "{reason}");
+}
+
+#[test]
+fn a_clock_is_never_said_to_count_one_mode() {
+    let names = "task-clock,cpu-clock:u,task-clock:k";
+    let counts = counts(skylake(TWO_CHIPS).paranoid(2), names, 0);
+    let [_, whole, user, kernel] = counts.try_into().unwrap();
+    assert!(!whole.unwrap().user_only);
+    for refused in [user, kernel] {
+        assert!(refused.unwrap_err().contains("both modes"));
+    }
+}
+
+#[test]
+fn a_run_knows_how_many_descriptors_it_will_hold() {
+    for kernel in [skylake(TWO_CHIPS), zen_2(TWO_CHIPS)].map(Arc::new) {
+        let cpus = &kernel.machine.cpus;
+        let events = kernel.events("", cpus).unwrap();
+        let _shared = SharedCounters::open(&events);
+        let _own = Vec::from_iter(cpus.iter().map(|cpu| ThreadCounters::open(&events, cpu.id)));
+        assert_eq!(events.descriptors(cpus.len()), kernel.live().len());
+    }
 }

@@ -85,6 +85,24 @@ fn what_only_other_machines_have_is_unavailable() {
     }
 }
 
+#[test]
+fn an_event_whose_count_would_mean_nothing_is_unavailable() {
+    let core = "type 4; format/ldlat config1:0-15; events/mem-loads event=0xcd,umask=0x1,ldlat=3; \
+                events/topdown-retiring event=0x00,umask=0x80; events/topdown-be-bound event=0x74";
+    let msr = "events/cpu_thermal_margin config=7; events/cpu_thermal_margin.snapshot 1";
+    let kernel = Arc::new(skylake(TWO_CHIPS).pmu("cpu", &[core]).pmu("msr", &[msr]));
+    for (name, reason) in [
+        ("mem-loads", "unless it is sampled"),
+        ("cpu/topdown-retiring/", "a share of `slots`"),
+        ("msr/cpu_thermal_margin/", "a level"),
+    ] {
+        let events = kernel.events(name, &[]).unwrap();
+        let found = events.own[1].forms.as_ref().unwrap_err();
+        assert!(found.contains(reason), "{found}");
+    }
+    assert_eq!(encode(&kernel, "topdown-be-bound").0[0], 0x74);
+}
+
 proptest::proptest! {
     #![proptest_config(crate::seeded())]
 
