@@ -8,6 +8,7 @@ use std::thread;
 
 use super::crew::Crew;
 use super::meter::Measured;
+use super::neighbours::{self, Stay};
 use super::plan::Plan;
 use super::{Worker, lock};
 use crate::block::record;
@@ -23,6 +24,8 @@ type Body<'a> =
     &'a (dyn Fn(&Worker) -> Result<(), Box<dyn std::error::Error + Send + Sync>> + Sync);
 
 pub(super) fn run(plan: Plan, body: Body<'_>) -> Result<Report> {
+    system::make_room_for_files(plan.events.descriptors(plan.seats.len()));
+    let stay = Stay::on(&plan.seats);
     let crew = &Arc::new(Crew::new(plan));
     let measured: Vec<Vec<Measured>> = thread::scope(|scope| {
         let start = |index| {
@@ -40,6 +43,9 @@ pub(super) fn run(plan: Plan, body: Body<'_>) -> Result<Report> {
             .flat_map(|thread| thread.join())
             .collect()
     });
+    if let Some(warning) = stay.warning() {
+        crew.warn(warning);
+    }
     match crew.take_failure() {
         Some(error) => Err(error),
         None => Ok(report(crew, measured)),
@@ -47,6 +53,7 @@ pub(super) fn run(plan: Plan, body: Body<'_>) -> Result<Report> {
 }
 
 pub(super) fn place<T: Send>(plan: &Plan, build: impl FnOnce() -> T + Send) -> Result<T> {
+    let _stay = Stay::on(&plan.seats[..1]);
     thread::scope(|scope| {
         let thread = new_thread("place".into()).spawn_scoped(scope, || {
             // The run meets the same refusals, and has a report to tell of them.
@@ -91,6 +98,7 @@ fn take_seat(plan: &Plan, index: usize, warn: impl Fn(String)) -> Option<Place> 
     let refused = |first: &OnceLock<String>, why: String| warn(first.get_or_init(|| why).clone());
     let pinned = binding::pin_thread(seat.cpu.id).map_err(|why| refused(&audit.pin_refused, why));
     binding::place_thread(&seat.homes).unwrap_or_else(|why| refused(&audit.memory_refused, why));
+    neighbours::note_seated();
     record::move_to(pinned.ok().map(|()| seat.cpu.place())).key
 }
 

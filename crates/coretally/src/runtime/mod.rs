@@ -9,6 +9,7 @@ mod census;
 mod crew;
 mod launch;
 mod meter;
+mod neighbours;
 mod own_threads;
 mod pages;
 mod plan;

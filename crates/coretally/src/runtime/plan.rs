@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Round;
 use super::audit::Audit;
 use super::census::Census;
+use super::neighbours::blame_outer_run;
 use super::settings::{Length, Settings};
 use crate::counters::Events;
 use crate::counters::model::{Model, is_modelled};
@@ -82,7 +83,7 @@ impl Plan {
         }
         let pin = settings.pin.clone().unwrap_or_default();
         let memory = settings.memory.unwrap_or_default();
-        let cpus = machine.seat(&pin, settings.threads)?;
+        let cpus = (machine.seat(&pin, settings.threads)).map_err(blame_outer_run)?;
         let homes = machine.homes(memory, &cpus)?;
         let events = Events::resolve(settings.events.as_deref(), &cpus)?;
         let seats = cpus.into_iter().zip(homes);

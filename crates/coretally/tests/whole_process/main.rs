@@ -3,12 +3,18 @@
 
 #![allow(unsafe_code)]
 
+mod footprint;
+mod neighbours;
+mod soak;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{fs, thread};
+use std::thread;
 
 use coretally::internal::PhaseExt;
 use coretally::{Counter, CountingAlloc, Field, Runtime, Stats, field, region, snapshot};
+
+use footprint::{HEAP_BYTES, assert_flat};
 
 const HAS_REGIONS: bool = !cfg!(feature = "regions-off");
 
@@ -28,11 +34,13 @@ unsafe impl GlobalAlloc for Watched {
         if IS_WATCHING.load(Relaxed) {
             region("alloc", || Calls::with(|calls| calls.allocations.add(1)));
         }
+        HEAP_BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller keeps the same contract.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: the caller keeps the same contract.
         unsafe { System.dealloc(block, layout) }
     }
@@ -45,43 +53,15 @@ static ALLOCATOR: CountingAlloc<Watched> = CountingAlloc::around(Watched);
 fn in_a_process_of_its_own() {
     counting_from_inside_the_allocator_works();
     short_lived_threads_lose_no_count_and_leave_memory_flat();
-    runs_leave_nothing_behind();
+    soak::runs_of_every_kind_leave_nothing_behind();
+    neighbours::runs_at_once_work_and_name_the_cpus_they_shared();
+    neighbours::a_run_inside_a_worker_works_or_says_why_not();
+    a_low_limit_on_open_files_is_raised_for_the_events();
     stacks_past_the_limit_go_to_the_overflow_entry();
 }
 
 fn total(field: Field) -> u128 {
     snapshot().all_cores(field).map_or(0, |total| total.sum())
-}
-
-/// Resident KiB, mappings, descriptors and rows of a snapshot.
-fn footprint() -> [usize; 4] {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let resident = status
-        .split_whitespace()
-        .skip_while(|&word| word != "RssAnon:")
-        .nth(1);
-    [
-        resident.unwrap().parse().unwrap(),
-        fs::read_to_string("/proc/self/maps")
-            .unwrap()
-            .lines()
-            .count(),
-        fs::read_dir("/proc/self/fd").unwrap().count(),
-        snapshot().all_cores(Field::TICKS).unwrap().count(),
-    ]
-}
-
-#[track_caller]
-fn assert_flat(rounds: usize, round: impl Fn()) {
-    (0..100).for_each(|_| round());
-    let before = footprint();
-    (100..rounds).for_each(|_| round());
-    let after = footprint();
-    let slack = [1024, 16, 0, 4];
-    assert!(
-        (0..4).all(|at| after[at] <= before[at] + slack[at]),
-        "{before:?} to {after:?}"
-    );
 }
 
 fn counting_from_inside_the_allocator_works() {
@@ -98,7 +78,7 @@ fn counting_from_inside_the_allocator_works() {
 
 fn short_lived_threads_lose_no_count_and_leave_memory_flat() {
     let live = || region("life", || Calls::with(|calls| calls.threads.add(1)));
-    assert_flat(12_500, || {
+    assert_flat(12_500, |_| {
         let threads = [(); 8].map(|()| thread::Builder::new().stack_size(64 << 10).spawn(live));
         threads
             .into_iter()
@@ -111,15 +91,20 @@ fn short_lived_threads_lose_no_count_and_leave_memory_flat() {
     );
 }
 
-fn runs_leave_nothing_behind() {
-    let runtime = Runtime::pinned().threads(1).ops(1);
-    assert_flat(1000, || {
-        let run = runtime.run(|worker| {
-            let buffer = worker.buffer(1, 0_u8);
-            worker.measure("op", || region("op", || worker.add_bytes(&buffer, 1)));
-        });
-        run.unwrap();
+fn a_low_limit_on_open_files_is_raised_for_the_events() {
+    // SAFETY: zeroes are a valid limit, and the calls touch nothing else.
+    unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        assert_eq!(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit), 0);
+        limit.rlim_cur = 32;
+        assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &limit), 0);
+    }
+    let runtime = soak::workers(32).events(["task-clock"]).ops(1);
+    let report = runtime.try_run(|worker| {
+        worker.measure("op", || ());
+        std::fs::File::open("/proc/self/status").map(|_| worker.barrier())
     });
+    assert!(!report.unwrap().to_json().contains("too many open files"));
 }
 
 fn stacks_past_the_limit_go_to_the_overflow_entry() {
