@@ -1,0 +1,134 @@
+//! A saved result of any kind, through the commands that show, compare and explain one.
+#![no_main]
+
+/// The command has no library, so its sources are built again here.
+#[path = "../../crates/coretally-cli/src"]
+#[allow(dead_code, unused_imports)]
+mod cli {
+    pub(crate) mod documents;
+    pub(crate) mod explain;
+    pub(crate) mod failure;
+    pub(crate) mod input;
+    pub(crate) mod output;
+    pub(crate) mod profile;
+
+    #[path = "commands/blocks.rs"]
+    mod blocks;
+    #[path = "commands/cache.rs"]
+    mod cache;
+    #[path = "commands/diff/mod.rs"]
+    mod diff;
+    #[path = "commands/lines.rs"]
+    mod lines;
+    #[path = "commands/report.rs"]
+    mod report;
+    #[path = "commands/routines.rs"]
+    mod routines;
+
+    #[derive(clap::Parser)]
+    pub(crate) struct Arguments {
+        #[command(subcommand)]
+        command: Command,
+        #[command(flatten)]
+        output: output::Output,
+    }
+
+    #[derive(clap::Subcommand)]
+    enum Command {
+        Report(report::Render),
+        Diff(diff::Diff),
+        Cache(cache::Cache),
+        Lines(lines::Lines),
+        Routines(routines::Routines),
+        Blocks(blocks::Blocks),
+    }
+
+    impl Arguments {
+        pub(crate) fn run(self) -> anyhow::Result<()> {
+            match self.command {
+                Command::Report(command) => command.run(&self.output),
+                Command::Diff(command) => command.run(&self.output),
+                Command::Cache(command) => command.run(&self.output),
+                Command::Lines(command) => command.run(&self.output),
+                Command::Routines(command) => command.run(&self.output),
+                Command::Blocks(command) => command.run(&self.output),
+            }
+        }
+    }
+}
+
+use clap::Parser;
+use cli::{documents, explain, failure, input, output, profile};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+/// Beside text.
+const FORMATS: [&str; 6] = ["json", "csv", "html", "folded", "sniper", "sniper-full"];
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let path = coretally_fuzz::file("saved.json", bytes);
+    let path = path.to_str().unwrap();
+    let succeeds = |words: &[&str], format: &&str| {
+        let output = ["--format", format, "--output", "/dev/null"];
+        let arguments = [&["coretally"], words, &output].concat();
+        cli::Arguments::parse_from(arguments).run().is_ok()
+    };
+    let shows = |words: &[&str]| {
+        succeeds(words, &"text") && FORMATS.iter().filter(|f| succeeds(words, f)).count() > 0
+    };
+    if shows(&["report", path]) {
+        shows(&["diff", path, path, "--threshold", "5%"]);
+        for view in ["cache", "lines", "routines", "blocks"] {
+            shows(&[view, path]);
+        }
+    }
+});
+
+// Few changes of bytes leave JSON whole, so most changes are of its values.
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut random = Rng::with_seed(seed.into());
+    if random.u8(..8) > 0
+        && let Ok(mut document) = serde_json::from_slice(&bytes[..size])
+    {
+        change(&mut document, &mut random);
+        let text = document.to_string();
+        if text.len() <= most {
+            bytes[..text.len()].copy_from_slice(text.as_bytes());
+            return text.len();
+        }
+    }
+    libfuzzer_sys::fuzzer_mutate(bytes, size, most)
+});
+
+fn change(value: &mut Value, random: &mut Rng) {
+    let descends = random.u8(..8) > 0;
+    match value {
+        Value::Array(items) if !items.is_empty() => {
+            let index = random.usize(..items.len());
+            match random.u8(..3) {
+                _ if descends => change(&mut items[index], random),
+                0 => items.push(items[index].clone()),
+                1 => drop(items.remove(index)),
+                _ => items.clear(),
+            }
+        }
+        Value::Object(entries) if !entries.is_empty() => {
+            let key = entries.keys().nth(random.usize(..entries.len())).unwrap();
+            let key = key.clone();
+            match descends {
+                true => change(&mut entries[&key], random),
+                false => drop(entries.remove(&key)),
+            }
+        }
+        Value::Bool(flag) => *flag ^= true,
+        Value::String(text) if descends => {
+            let texts = ["", "0xffffffffffffffff", "é\u{1b}\n;<&\"", &text.repeat(2)];
+            *text = random.choice(texts).unwrap().into();
+        }
+        _ => {
+            let (small, edge) = (random.u8(..70), u64::MAX >> random.u8(..64));
+            let values = json!([null, 0, 1, small, edge, u64::MAX, -1, 1e308, -1e308, 5e-324]);
+            *value = random.choice(values.as_array().unwrap()).unwrap().clone();
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! A size, a count or a duration.
+#![no_main]
+
+use coretally::internal::units::{self, parse_count, parse_duration, parse_size};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(bytes) = parse_size(text) {
+        assert_eq!(parse_size(&format!(" {bytes} B")).unwrap(), bytes);
+        units::size(bytes as f64);
+    }
+    if let Ok(count) = parse_count(text) {
+        let shown = units::count(count).replace(',', "_");
+        assert_eq!(parse_count(&shown).unwrap(), count);
+    }
+    if let Ok(duration) = parse_duration(text) {
+        let exact = format!("{}s {}ns", duration.as_secs(), duration.subsec_nanos());
+        assert_eq!(parse_duration(&exact).unwrap(), duration);
+        units::time(duration.as_nanos() as f64);
+    }
+    let _ = coretally_trace::parse_size(text);
+});
