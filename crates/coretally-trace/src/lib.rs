@@ -15,5 +15,5 @@ pub use decode::DECODER;
 pub use drmemtrace::{Progress, Recording};
 pub use error::{Error, Position, Result};
 pub use miss_dump::MissDump;
-pub use names::{Fields, Mapping, Names, read_module_list};
+pub use names::{Fields, Mapping, Names, find_module_list, read_module_list};
 pub use perf::{PERF_LINE_SIZE, PerfRecording, is_perf_data, read_perf_data};

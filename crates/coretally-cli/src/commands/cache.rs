@@ -27,7 +27,7 @@ impl Cache {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_format::<CacheView>()?;
         output.spare(&self.input.files())?;
-        let data = self.input.caches(self.miss_file.as_deref())?;
+        let data = self.input.caches(self.miss_file.as_deref(), output)?;
         output.emit(&CacheView::new(data, self.sort, self.cut))
     }
 }

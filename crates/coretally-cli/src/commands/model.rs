@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use coretally::Source;
+use coretally::internal::write_whole;
 use coretally_model::timing::{Overlap, TimedMachine};
 use coretally_probe::protocol::{Outcome, Setup, Stop};
 
@@ -16,7 +17,7 @@ use crate::model::cargo::Target;
 use crate::model::launch::{Launch, Stdout};
 use crate::model::setup::Settings;
 use crate::model::{naming, probe};
-use crate::output::{Output, file};
+use crate::output::Output;
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
     run will differ a little; Docker's default seccomp profile forbids that call";
@@ -50,7 +51,9 @@ impl Model {
              and the other commands show it here"
         );
         output.check_format::<ModelledRun>()?;
-        self.save.as_deref().map_or(Ok(()), file::check_writable)?;
+        let inputs = [&[PathBuf::from(&self.machine)], &self.settings.costs[..]].concat();
+        output.spare(&inputs)?;
+        (self.save.iter()).try_for_each(|path| output.check_further(path, &inputs))?;
         let (machine, description) = load_described(&self.machine)?;
         let setup = self.settings.setup(&machine, self.save.is_some())?;
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
@@ -109,7 +112,7 @@ impl Model {
             is_live: true,
         };
         if let Some(path) = &self.save {
-            file::write_whole(path, |file| {
+            write_whole(path, |file| {
                 let mut file = BufWriter::new(file);
                 serde_json::to_writer(&mut file, &run)?;
                 file.flush()

@@ -29,7 +29,7 @@ pub(crate) struct Settings {
     overlap: bool,
     /// Costs in JSON, or a saved `coretally matrix` that sets those of memory; may be repeated
     #[arg(long, value_name = "FILE")]
-    costs: Vec<PathBuf>,
+    pub(crate) costs: Vec<PathBuf>,
     /// The cycles that the workers of a phase by duration get, all together [default: 100M]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     phase_cycles: Option<u64>,

@@ -1,7 +1,7 @@
 //! Results go to standard output or a file; progress and warnings go to standard error.
 
 pub(crate) mod charts;
-pub(crate) mod file;
+mod file;
 mod html;
 pub(crate) mod picture;
 pub(crate) mod progress;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use coretally::internal::{Page, Table, printable};
+use coretally::internal::{Page, Table, check_writable, printable, write_whole};
 use serde::Serialize;
 
 use crate::failure::wrong_usage;
@@ -97,12 +97,19 @@ impl Format {
 impl Output {
     /// Fails now if the result could not be written later.
     pub(crate) fn check(&self) -> Result<()> {
-        self.file().map_or(Ok(()), file::check_writable)
+        Ok(self.file().map_or(Ok(()), check_writable)?)
     }
 
     /// Fails now if the result would replace one of these files.
     pub(crate) fn spare(&self, inputs: &[impl AsRef<Path>]) -> Result<()> {
         self.file().map_or(Ok(()), |path| file::spare(path, inputs))
+    }
+
+    /// Fails now if a further file can't be written, or would replace an input or the result.
+    pub(crate) fn check_further(&self, path: &Path, inputs: &[PathBuf]) -> Result<()> {
+        check_writable(path)?;
+        file::spare(path, inputs)?;
+        (self.file()).map_or(Ok(()), |result| file::keep_apart(path, result))
     }
 
     fn file(&self) -> Option<&Path> {
@@ -149,7 +156,7 @@ impl Output {
 
     pub(crate) fn write(&self, text: &str) -> Result<()> {
         if let Some(path) = self.file() {
-            return file::write_whole(path, |file| file.write_all(text.as_bytes()));
+            return Ok(write_whole(path, |file| file.write_all(text.as_bytes()))?);
         }
         match io::stdout().write_all(text.as_bytes()) {
             // The reader has all that it wants, as with `| head`.

@@ -7,7 +7,7 @@ mod modules;
 mod symbols;
 
 pub use fields::Fields;
-pub use modules::read_module_list;
+pub use modules::{find_module_list, read_module_list};
 
 use crate::{Error, Result};
 use binary::Binary;

@@ -5,7 +5,7 @@ use super::{Mapping, read_bounded};
 use crate::{Error, Position, Result};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Where the list lies, from a trace's folder.
 const PLACES: [&str; 5] = [
@@ -16,11 +16,16 @@ const PLACES: [&str; 5] = [
     "../raw/modules.log",
 ];
 
-/// The modules of the trace in this file or folder; none if no list lies beside it.
-pub fn read_module_list(trace: &Path) -> Result<Vec<Mapping>> {
+/// The list of the trace in this file or folder, if one lies beside it.
+pub fn find_module_list(trace: &Path) -> Option<PathBuf> {
     let folder = trace.parent().filter(|_| !trace.is_dir()).unwrap_or(trace);
     let mut lists = PLACES.iter().map(|place| folder.join(place));
-    match lists.find(|list| list.is_file()) {
+    lists.find(|list| list.is_file())
+}
+
+/// The modules of the trace in this file or folder; none if it has no list.
+pub fn read_module_list(trace: &Path) -> Result<Vec<Mapping>> {
+    match find_module_list(trace) {
         Some(list) => parse(&list, &read_bounded(&list)?),
         None => Ok(Vec::new()),
     }

@@ -23,3 +23,4 @@ pub use crate::report::kind::Kind;
 pub use crate::report::outline::{Share, numbered};
 pub use crate::report::page::{Page, Part, Table, printable};
 pub use crate::runtime::Round;
+pub use crate::runtime::draft::{Draft, check_writable, write_whole};

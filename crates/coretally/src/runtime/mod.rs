@@ -7,6 +7,8 @@ mod buffer;
 mod builder;
 mod census;
 mod crew;
+#[allow(unsafe_code)]
+pub(crate) mod draft;
 mod launch;
 mod meter;
 mod neighbours;

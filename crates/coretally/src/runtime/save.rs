@@ -1,12 +1,13 @@
 //! Saves results in the folder that `CORETALLY_SAVE` names.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use super::Round;
+use super::draft::write_whole;
 use crate::counters::model::Model;
 
 const VARIABLE: &str = "CORETALLY_SAVE";
@@ -27,19 +28,15 @@ pub(crate) fn if_asked(kind: &str, json: impl Fn() -> String) -> Result<(), Stri
 
 /// Writes the file whole or not at all, under a name that sorts by time and replaces no other.
 fn write(folder: &Path, kind: &str, json: &str) -> io::Result<()> {
+    // Or two threads could take the same microsecond.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = super::lock(&TURN);
     fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    writeln!(draft, "{json}")?;
-    draft.as_file().sync_all()?;
-
     let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
     let name = format!(
         "{}-{}-{kind}.json",
         now.replace(':', ""),
         std::process::id()
     );
-    draft.persist_noclobber(folder.join(name))?;
-    Ok(())
+    write_whole(&folder.join(name), |file| writeln!(file, "{json}")).map_err(io::Error::other)
 }

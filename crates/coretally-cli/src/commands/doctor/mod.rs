@@ -4,15 +4,16 @@ mod abilities;
 mod checks;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use coretally::internal::{Machine, Page, describe_this_host};
+use coretally::internal::{Machine, Page, describe_this_host, write_whole};
 use serde::Serialize;
 
 use self::abilities::Ability;
 use self::checks::Check;
-use crate::output::{Document, Output, file};
+use crate::output::{Document, Output};
 
 #[derive(clap::Args)]
 pub(crate) struct Doctor {
@@ -46,7 +47,7 @@ struct Description<'a> {
 impl Doctor {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_format::<Findings>()?;
-        self.save.as_deref().map_or(Ok(()), file::check_writable)?;
+        (self.save.iter()).try_for_each(|path| output.check_further(path, &[]))?;
         let machine = Machine::this()?;
         let (abilities, mut warnings) = abilities::survey()?;
         let checks = match self.check {
@@ -80,9 +81,7 @@ fn save(path: &Path, findings: &Findings, topology: &Machine) -> Result<()> {
         topology,
         files: describe_this_host(),
     })?;
-    file::write_whole(path, |file| {
-        std::io::Write::write_all(file, text.as_bytes())
-    })
+    Ok(write_whole(path, |file| file.write_all(text.as_bytes()))?)
 }
 
 impl Document for Findings {

@@ -20,11 +20,12 @@ use coretally::internal::CallTree;
 use coretally_model::cache::CacheReport;
 use coretally_model::views::blocks::BlocksReport;
 use coretally_model::views::lines::{LineOrder, LinesReport};
-use coretally_trace::{Mapping, Names, Recording, is_perf_data};
+use coretally_trace::{Mapping, Names, Recording, find_module_list, is_perf_data};
 
 use super::{Explained, ModelledRun};
 use crate::failure::wrong_usage;
 use crate::input::saved::{Kind, Saved};
+use crate::output::Output;
 use options::ModelOptions;
 use trace::Trace;
 
@@ -54,14 +55,19 @@ impl Input {
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let mut files = Recording::files_at(&self.path);
         files.push(self.path.clone());
+        files.extend(find_module_list(&self.path));
         files.extend(self.symbols.iter().cloned().chain(self.model.file()));
         files
     }
 
     /// Also writes the misses of the last-level caches to `miss_file`.
-    pub(crate) fn caches(&self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
+    pub(crate) fn caches(
+        &self,
+        miss_file: Option<&Path>,
+        output: &Output,
+    ) -> Result<Explained<CacheReport>> {
         match self.open()? {
-            Opened::Trace(trace) => trace.caches(miss_file),
+            Opened::Trace(trace) => trace.caches(miss_file, output),
             Opened::Modelled(_) if miss_file.is_some() => Err(wrong_usage(
                 "a modelled run keeps no list of its misses; leave --miss-file out",
             )),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use coretally::Source;
+use coretally::internal::Draft;
 use coretally::internal::units::counted;
 use coretally_model::cache::{CacheReport, Coherence, Simulation, Stage};
 use coretally_model::views::blocks::{Blocks, BlocksReport};
@@ -17,7 +18,7 @@ use super::calls::Calls;
 use super::options::Model;
 use crate::explain::{Explained, Origin};
 use crate::failure::wrong_usage;
-use crate::output::file::{self, Draft};
+use crate::output::Output;
 use crate::output::progress::Progress;
 
 const NO_ENCODINGS: &str = "the trace has no encodings for some code, or none that can be \
@@ -41,7 +42,11 @@ impl<'a> Trace<'a> {
         })
     }
 
-    pub(super) fn caches(self, miss_file: Option<&Path>) -> Result<Explained<CacheReport>> {
+    pub(super) fn caches(
+        self,
+        miss_file: Option<&Path>,
+        output: &Output,
+    ) -> Result<Explained<CacheReport>> {
         let config = &self.model.config;
         let mut targets = config.miss_files.clone();
         if let Some(path) = miss_file {
@@ -49,8 +54,8 @@ impl<'a> Trace<'a> {
             targets.extend(last_levels.map(|cache| (cache, path.into())));
         }
         let mut dump = MissDump::create(&targets, |path| {
-            file::spare(path, &self.input.files())?;
-            Draft::create(path)
+            output.check_further(path, &self.input.files())?;
+            anyhow::Ok(Draft::create(path)?)
         })?;
         let (simulation, mut origin) = match targets.is_empty() {
             true => self.run(&mut (), None)?,

@@ -87,6 +87,7 @@ fn no_output_replaces_an_input() {
         ["saved.json", "symbols", "trace/0.trace"].map(|name| fs::read(turns.path(name)).unwrap())
     };
     let before = contents();
+    fs::write(turns.path("trace/modules.log"), "").unwrap();
     for words in [
         "report saved.json --format text -o ./saved.json",
         "diff other.json saved.json -o saved.json",
@@ -95,8 +96,21 @@ fn no_output_replaces_an_input() {
         "lines trace -o trace/0.trace",
         "cache trace --config symbols -o symbols",
         "cache trace/0.trace --miss-file trace/0.trace",
+        "lines trace -o trace/modules.log",
+        "topology --machine symbols -o symbols",
+        "model --machine symbols -o symbols",
+        "model --machine symbols --save symbols",
+        "model --machine xeon-64 --costs saved.json -o saved.json",
+        "model --machine xeon-64 --costs saved.json --save saved.json",
     ] {
         assert_fails(&mut turns.bare(words), 2, "would replace the input");
+    }
+    for words in [
+        "model --machine xeon-64 --save new.json -o trace/../new.json",
+        "doctor --save saved.json -o saved.json",
+        "cache trace --miss-file new -o ./new",
+    ] {
+        assert_fails(&mut turns.bare(words), 2, "--output names that file too");
     }
     assert_eq!(contents(), before);
 }
