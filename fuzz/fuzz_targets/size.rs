@@ -17,5 +17,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(parse_duration(&exact).unwrap(), duration);
         units::time(duration.as_nanos() as f64);
     }
-    let _ = coretally_trace::parse_size(text);
+    if let (Ok(cache), Ok(other)) = (units::parse_cache_size(text), parse_size(text)) {
+ assert!(cache >= other);
+}
 });

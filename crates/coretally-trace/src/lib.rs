@@ -6,14 +6,16 @@ mod config;
 mod decode;
 mod drmemtrace;
 mod error;
+mod file;
 mod miss_dump;
 mod names;
 mod perf;
 
-pub use config::{Config, parse_size};
+pub use config::Config;
 pub use decode::DECODER;
 pub use drmemtrace::{Progress, Recording};
 pub use error::{Error, Position, Result};
+pub use file::read_text;
 pub use miss_dump::MissDump;
 pub use names::{Fields, Mapping, Names, find_module_list, read_module_list};
 pub use perf::{PERF_LINE_SIZE, PerfRecording, is_perf_data, read_perf_data};

@@ -49,7 +49,7 @@ pub(crate) fn load_described(text: &str) -> Result<(Machine, Description)> {
             .extension()
             .is_some_and(|end| end.eq_ignore_ascii_case("xml"))
     {
-        let xml = super::read_text(path, MAX_XML_BYTES)?;
+        let xml = tidy(&super::read_text(path, MAX_XML_BYTES)?);
         let machine = Machine::from_xml(&xml)
             .map_err(|cause| anyhow!("cannot load the machine in {text}: {cause}"))?;
         return Ok((machine, Description::Xml(xml)));
@@ -62,4 +62,11 @@ pub(crate) fn load_described(text: &str) -> Result<(Machine, Description)> {
         ))
     })?;
     Ok((machine, Description::Synthetic(text.into())))
+}
+
+/// hwloc's built-in XML parser takes neither CRLF nor blank lines everywhere.
+fn tidy(xml: &str) -> String {
+    let lines = xml.split(['\r', '\n']).map(str::trim);
+    let lines = lines.filter(|line| !line.is_empty());
+    lines.flat_map(|line| [line, "\n"]).collect()
 }

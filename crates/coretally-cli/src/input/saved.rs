@@ -31,7 +31,11 @@ impl Saved {
                            files by time, so the last is the newest";
             return Err(refusal(path, problem));
         }
-        let text = super::read_text(path, MAX_BYTES)?;
+        Self::of_text(path, super::read_text(path, MAX_BYTES)?)
+    }
+
+    /// From what was read at this path.
+    pub(crate) fn of_text(path: &Path, text: String) -> Result<Self> {
         let header = serde_json::from_str(&text).map_err(|cause| {
             let problem = match cause.classify() {
                 Category::Eof if text.trim().is_empty() => "it is empty".into(),

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::documents::matrix::{Cell, Matrix};
 use crate::input::{self, saved::Saved};
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Far above any real cost, and low enough that no clock overflows.
 const MAX_COST: f64 = 1e7;
 /// Time must pass in any loop. The model's clock has sixteenths of a cycle.
@@ -45,14 +45,15 @@ fn built_in(machine: &Machine) -> Costs {
 }
 
 fn read(costs: Costs, line_size: u32, path: &Path) -> Result<Costs> {
-    let changes: Map<String, Value> =
-        serde_json::from_str(&input::read_text(path, MAX_FILE_BYTES)?)
-            .context("it is not a JSON object such as {\"remote_dram\": 900}")?;
+    let text = input::read_text(path, MAX_FILE_BYTES)?;
+    let changes: Map<String, Value> = serde_json::from_str(&text)
+        .context("it is not a JSON object such as {\"remote_dram\": 900}")?;
     if changes.contains_key("kind") {
-        return from_matrix(costs, line_size, &Saved::open(path)?.parse()?);
+        return from_matrix(costs, line_size, &Saved::of_text(path, text)?.parse()?);
     }
     let mut all = by_name(&costs)?;
-    all.extend(changes);
+    let key = |typed: String| typed.trim().to_lowercase().replace(['-', ' '], "_");
+    all.extend(changes.into_iter().map(|(name, cost)| (key(name), cost)));
     Ok(serde_json::from_value(all.into())?)
 }
 

@@ -93,13 +93,8 @@ impl Launch<'_> {
                 Vec::from_iter(text.split_whitespace()).join(" ").into(),
             ),
             Description::Xml(text) => {
-                // hwloc's built-in parser takes neither CRLF nor blank lines everywhere.
-                let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
                 let path = folder.join("machine.xml");
-                fs::write(
-                    &path,
-                    String::from_iter(lines.flat_map(|line| [line, "\n"])),
-                )?;
+                fs::write(&path, text)?;
                 set("HWLOC_XMLFILE", path.into())
             }
         };

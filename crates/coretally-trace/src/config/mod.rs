@@ -4,14 +4,10 @@ mod build;
 mod syntax;
 mod values;
 
-use crate::{Error, Position, Result};
+use crate::{Error, Position, Result, read_text};
 use coretally_model::CacheId;
 use coretally_model::cache::{HierarchySpec, RunSpec};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-
-pub use values::parse_size;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -34,20 +30,7 @@ type Fault = (usize, String);
 impl Config {
     /// Reads a file.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| Error::new(path, error))?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let message = format!("a configuration may have at most {MAX_BYTES} bytes");
-            return Err(Error::new(path, message));
-        }
-        if bytes.contains(&0) {
-            let message = "this is not a cache configuration in UTF-8; if it is UTF-16, save it \
-                           as UTF-8";
-            return Err(Error::new(path, message));
-        }
-        Self::parse(&String::from_utf8_lossy(&bytes), path)
+        Self::parse(&read_text(path, MAX_BYTES)?, path)
     }
 
     /// Parses the text of a file. The path is for messages.

@@ -1,6 +1,7 @@
 //! The shape of the file: `key value` pairs, `NAME { pairs }` blocks and `//` comments.
 
 use super::Fault;
+use crate::file::lines;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Word<'a> {
@@ -73,10 +74,7 @@ fn unclosed(block: &Block) -> Fault {
 }
 
 fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
-    let text = text.trim_start_matches('\u{feff}');
-    // Old Macs end a line with a carriage return alone.
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    lines.zip(1..).flat_map(|(text, line)| {
+    lines(text).zip(1..).flat_map(|(text, line)| {
         let code = text.split_once("//").map_or(text, |(code, _)| code);
         let words = code.split_whitespace().flat_map(split_at_braces);
         words.map(move |text| Word { text, line })

@@ -2,27 +2,13 @@
 
 use super::Fault;
 use super::syntax::Setting;
+use coretally::internal::units::parse_cache_size;
 use std::fmt::Display;
 use std::str::FromStr;
 
-/// Bytes, from a number with an optional K, M or G. `32K`, `32kB` and `32KiB` are all 32,768.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let digits = lower.trim_end_matches(char::is_alphabetic);
-    let unit: Option<u64> = match &lower[digits.len()..] {
-        "" | "b" => Some(1),
-        "k" | "kb" | "kib" => Some(1 << 10),
-        "m" | "mb" | "mib" => Some(1 << 20),
-        "g" | "gb" | "gib" => Some(1 << 30),
-        _ => None,
-    };
-    unit.and_then(|unit| unit.checked_mul(digits.trim().parse().ok()?))
-        .ok_or_else(|| format!("{text:?} is not a size such as 512, 32K or 8M"))
-}
-
 impl Setting<'_> {
     pub(super) fn size(&self) -> Result<u64, Fault> {
-        parse_size(self.value.text).map_err(|why| self.fault(why))
+        parse_cache_size(self.value.text).map_err(|why| self.fault(why))
     }
 
     pub(super) fn count<T: FromStr>(&self) -> Result<T, Fault> {

@@ -1,7 +1,8 @@
 //! One file of symbols: an ELF file or a listing.
 
 use super::symbols::{Symbol, Symbols};
-use super::{Mapping, listing, read_bounded};
+use super::{MAX_ELF_BYTES, Mapping, listing};
+use crate::file::Started;
 use crate::{Error, Result};
 use addr2line::Loader;
 use object::read::elf::{ElfFile64, ProgramHeader};
@@ -12,6 +13,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 const PAGE: u64 = 4096;
+const MAX_LISTING_BYTES: u64 = 512 << 20;
 
 /// Where the sources of standard libraries lie.
 const LIBRARY_SOURCES: [&str; 3] = ["/rustc/", "/lib/rustlib/src/", "/usr/include/"];
@@ -39,13 +41,13 @@ pub(super) struct Binary {
 
 impl Binary {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let bytes = read_bounded(path)?;
-        let (symbols, elf) = if bytes.starts_with(&elf::ELFMAG) {
+        let file = Started::open(path)?;
+        let (symbols, elf) = if file.start.starts_with(&elf::ELFMAG) {
             let fault = |error| Error::new(path, format!("not a whole 64-bit ELF file: {error}"));
-            let (symbols, elf) = parse_elf(&bytes).map_err(fault)?;
+            let (symbols, elf) = parse_elf(&file.bytes(MAX_ELF_BYTES)?).map_err(fault)?;
             (symbols, Some(elf))
         } else {
-            (listing::parse(path, &bytes)?, None)
+            (listing::parse(path, &file.text(MAX_LISTING_BYTES)?)?, None)
         };
         Ok(Self {
             path: path.to_owned(),
@@ -102,11 +104,9 @@ impl Binary {
     /// The file and line of the code at this address. Of inlined code, it is the innermost line
     /// outside the standard library: the user's `fetch_add`, not the intrinsic beneath it.
     pub(super) fn source(&self, address: u64) -> Option<(String, Option<u32>)> {
-        let dwarf = self
-            .elf
-            .as_ref()?
-            .dwarf
-            .get_or_init(|| Loader::new(&self.path).ok());
+        // A pipe can't be read again.
+        let load = || self.path.is_file().then(|| Loader::new(&self.path).ok())?;
+        let dwarf = self.elf.as_ref()?.dwarf.get_or_init(load);
         let mut frames = dwarf.as_ref()?.find_frames(address).ok()?;
         let mut innermost = None;
         while let Ok(Some(frame)) = frames.next() {

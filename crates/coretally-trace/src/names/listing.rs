@@ -1,19 +1,15 @@
 //! The output of `nm`: an address, perhaps a size, a type letter and a name on each line.
 
 use super::symbols::Symbol;
+use crate::file::lines;
 use crate::{Error, Position, Result};
 use std::path::Path;
 
 const FIX: &str = "give an ELF file, or what `nm -nS PROGRAM` prints";
 
-pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Symbol>> {
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-        return Err(Error::new(path, "the listing is UTF-16; save it as UTF-8"));
-    }
-    let text = String::from_utf8_lossy(bytes);
+pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Symbol>> {
     let mut symbols = Vec::new();
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    for (index, line) in lines.flat_map(|line| line.split('\r')).enumerate() {
+    for (index, line) in lines(text).enumerate() {
         match parse_line(line.trim()) {
             Some(symbol) => symbols.extend(symbol),
             None => {
@@ -62,5 +58,6 @@ fn word(text: &str) -> (&str, &str) {
 }
 
 pub(super) fn hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
+    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+    u64::from_str_radix(digits.unwrap_or(text), 16).ok()
 }

@@ -13,14 +13,11 @@ use crate::{Error, Result};
 use binary::Binary;
 use coretally_model::views::{Address, Name};
 use rustc_hash::FxHashMap;
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// The largest file of symbols.
-const MAX_FILE_SIZE: u64 = 4 << 30;
+const MAX_ELF_BYTES: u64 = 4 << 30;
 
 /// Where a recorded program had the code of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -191,22 +188,4 @@ fn look_up(binary: &Binary, bias: u64, unnamed: &Name) -> Option<Name> {
 fn file_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or(path.as_os_str());
     name.to_string_lossy().into_owned()
-}
-
-fn read_bounded(path: &Path) -> Result<Vec<u8>> {
-    let fault = |error| Error::new(path, error);
-    let file = File::open(path).map_err(fault)?;
-    let mut bytes = Vec::new();
-    if file.metadata().map_err(fault)?.len() <= MAX_FILE_SIZE {
-        file.take(MAX_FILE_SIZE + 1)
-            .read_to_end(&mut bytes)
-            .map_err(fault)?;
-        if bytes.len() as u64 <= MAX_FILE_SIZE {
-            return Ok(bytes);
-        }
-    }
-    Err(Error::new(
-        path,
-        "it is over the limit of 4 GiB; give what `nm -nS` prints for it",
-    ))
 }

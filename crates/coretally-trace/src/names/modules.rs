@@ -1,11 +1,15 @@
 //! `modules.log`, the list of files that a drmemtrace recording had loaded.
 
+use super::Mapping;
 use super::listing::hex;
-use super::{Mapping, read_bounded};
+use crate::file::Started;
 use crate::{Error, Position, Result};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+const FIRST_ROW_LINE: usize = 3;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// Where the list lies, from a trace's folder.
 const PLACES: [&str; 5] = [
@@ -26,20 +30,16 @@ pub fn find_module_list(trace: &Path) -> Option<PathBuf> {
 /// The modules of the trace in this file or folder; none if it has no list.
 pub fn read_module_list(trace: &Path) -> Result<Vec<Mapping>> {
     match find_module_list(trace) {
-        Some(list) => parse(&list, &read_bounded(&list)?),
+        Some(list) => parse(&list, &Started::open(&list)?.bytes(MAX_BYTES)?),
         None => Ok(Vec::new()),
     }
 }
 
 fn parse(path: &Path, mut rest: &[u8]) -> Result<Vec<Mapping>> {
     let fault = |line, what| Error::at(path, Position::Line(line), format!("expected {what}"));
-    until(&mut rest, b'\n')
-        .filter(|title| {
-            title
-                .trim_start_matches('\u{feff}')
-                .starts_with("Module Table:")
-        })
+    let (_, title) = (until(&mut rest, b'\n').and_then(|line| line.split_once("Module Table:")))
         .ok_or_else(|| fault(1, "`Module Table:`"))?;
+    let stated = (title.split_once("count ")).and_then(|(_, rows)| rows.parse::<usize>().ok());
     let columns: Vec<&str> = until(&mut rest, b'\n')
         .and_then(|line| line.strip_prefix("Columns:"))
         .ok_or_else(|| fault(2, "`Columns:`"))?
@@ -48,7 +48,7 @@ fn parse(path: &Path, mut rest: &[u8]) -> Result<Vec<Mapping>> {
         .take_while(|&column| column != "path" && !column.starts_with('('))
         .collect();
     let mut modules: Vec<Mapping> = Vec::new();
-    let mut line = 3;
+    let mut line = FIRST_ROW_LINE;
     while !rest.trim_ascii().is_empty() {
         let (segment, is_first) =
             row(&mut rest, &columns).ok_or_else(|| fault(line, "a module"))?;
@@ -58,6 +58,9 @@ fn parse(path: &Path, mut rest: &[u8]) -> Result<Vec<Mapping>> {
             _ => {}
         }
         line += 1;
+    }
+    if stated.is_some_and(|rows| rows > line - FIRST_ROW_LINE) {
+        return Err(fault(line, "a module; the list is cut off"));
     }
     Ok(modules)
 }

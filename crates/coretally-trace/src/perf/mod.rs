@@ -78,7 +78,7 @@ pub fn read_perf_data(
     mut progress: impl FnMut(u64, Option<u64>),
     mut each: impl FnMut(&Sample),
 ) -> Result<PerfRecording> {
-    let file = File::open(path).map_err(|error| Error::new(path, error))?;
+    let file = crate::file::open(path)?;
     let length = file
         .metadata()
         .ok()

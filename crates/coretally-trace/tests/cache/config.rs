@@ -3,7 +3,7 @@
 use crate::traces::folder;
 use coretally_model::cache::{Coherence, Inclusion, Prefetcher, Replacement, RunSpec, Warmup};
 use coretally_model::{CacheId, ChipId};
-use coretally_trace::{Config, Position, Result, parse_size};
+use coretally_trace::{Config, Position, Result};
 use std::path::Path;
 
 const SAMPLE: &str = "\
@@ -55,7 +55,6 @@ fn every_setting_arrives() {
 #[test]
 fn the_way_it_was_typed_or_saved_makes_no_difference() {
     for text in [
-        format!("\u{feff}{SAMPLE}"),
         SAMPLE.replace('\n', "\r\n"),
         SAMPLE.replace('\n', "\r"),
         SAMPLE.replace(' ', "\t\u{a0}"),
@@ -134,19 +133,18 @@ fn physical_addresses_are_ignored_with_a_warning() {
 }
 
 #[test]
-fn utf_16_is_named_as_the_cause() {
-    let bytes: Vec<u8> = SAMPLE.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let error = Config::read(&folder(&[("c", bytes)]).path().join("c")).unwrap_err();
-    assert!(error.message.contains("UTF-16"));
-}
-
-#[test]
-fn sizes_are_powers_of_1024() {
-    assert_eq!(
-        ["64", " 32 KiB", "1g"].map(parse_size),
-        [Ok(64), Ok(32 << 10), Ok(1 << 30)]
-    );
-    for text in ["", "K", "1.5M", "-1", "8Q", "8é"] {
-        assert!(parse_size(text).is_err(), "{text}");
+fn a_byte_order_mark_gives_the_encoding_and_utf_16_needs_one() {
+    let read = |bytes: Vec<u8>| Config::read(&folder(&[("c", bytes)]).path().join("c"));
+    let utf16 =
+        |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+    let marked = format!("\u{feff}{SAMPLE}");
+    for bytes in [
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        marked.into(),
+    ] {
+        assert_eq!(read(bytes), parse(SAMPLE));
     }
+    let error = read(utf16(SAMPLE, u16::to_le_bytes)).unwrap_err();
+    assert!(error.message.contains("UTF-16"));
 }

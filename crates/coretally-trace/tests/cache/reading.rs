@@ -175,7 +175,7 @@ fn progress_rises_to_the_total_and_a_consumer_may_leave_early() {
     let done = progress_until(ControlFlow::Continue(()));
     assert!(done.is_sorted() && done[0] < bytes.len() as u64);
     assert_eq!(done.last(), Some(&(bytes.len() as u64)));
-    assert_eq!(progress_until(ControlFlow::Break(())), []);
+    assert!(progress_until(ControlFlow::Break(())).is_empty());
 }
 
 #[test]

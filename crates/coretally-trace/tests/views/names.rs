@@ -80,6 +80,11 @@ fn listings_are_read_as_they_are_saved() {
         );
         assert_eq!(names.functions().len(), 3);
     }
+    let utf16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(
+        label(&mut with_listing(&utf16[..], vec![]).unwrap(), 0x404000),
+        "count"
+    );
     assert_eq!(
         label(&mut with_listing(sized, vec![]).unwrap(), 0x401010),
         "0x401010"
@@ -94,7 +99,7 @@ fn what_is_not_a_listing_is_refused() {
         Some(Position::Line(2))
     );
     assert!(refusal(b"").message.contains("nm -nS"));
-    assert!(refusal(b"\xff\xfe1\0").message.contains("UTF-16"));
+    assert!(refusal(b"1\0").message.contains("UTF-16"));
     assert!(refusal(b"\x7fELF\x02\x01").message.contains("ELF"));
 }
 
@@ -184,9 +189,10 @@ fn a_module_list_gives_load_addresses() {
         ),
         "main"
     );
-    fs::write(&list, &text[..text.len() - 11]).unwrap();
-    assert_eq!(
-        read_module_list(&trace).unwrap_err().position,
-        Some(Position::Line(5))
-    );
+    let last_row = text.windows(5).position(|part| part == b"2, 2,").unwrap();
+    for length in [text.len() - 11, last_row] {
+        fs::write(&list, &text[..length]).unwrap();
+        let fault = read_module_list(&trace).unwrap_err();
+        assert_eq!(fault.position, Some(Position::Line(5)));
+    }
 }

@@ -9,16 +9,25 @@ pub const GIB: f64 = (1u64 << 30) as f64;
 
 /// Parses a size. `1G` and `1GiB` are 2^30 bytes, and `1GB` is 10^9, as in coreutils.
 pub fn parse_size(text: &str) -> Result<u64> {
+    size_with(1000.0, text).ok_or_else(|| malformed(text, "size", "4096, 64K, 1.5GiB or 1GB"))
+}
+
+/// Parses the size of a cache, of which `32K`, `32kB` and `32KiB` are all 32,768 bytes.
+pub fn parse_cache_size(text: &str) -> Result<u64> {
+    size_with(1024.0, text).ok_or_else(|| malformed(text, "size", "512, 32K or 8M"))
+}
+
+fn size_with(bytes_in_kb: f64, text: &str) -> Option<u64> {
     let (amount, unit) = split_unit(text);
     let scale = match unit.as_str() {
         "" | "b" | "bytes" => Some(1.0),
         _ => prefix_power(&unit).and_then(|(power, rest)| match rest {
             "" | "i" | "ib" => Some(1024f64.powi(power)),
-            "b" => Some(1000f64.powi(power)),
+            "b" => Some(bytes_in_kb.powi(power)),
             _ => None,
         }),
     };
-    scaled(&amount, scale, false).ok_or_else(|| malformed(text, "size", "4096, 64K, 1.5GiB or 1GB"))
+    scaled(&amount, scale, false)
 }
 
 /// Parses a whole number, which may have underscores, an exponent or a decimal prefix.
@@ -140,6 +149,7 @@ mod tests {
             assert_eq!(parse_size(text).unwrap(), 1 << 30, "{text}");
         }
         assert_eq!(parse_size("1GB").unwrap(), 1_000_000_000);
+        assert_eq!(parse_cache_size("32kB").unwrap(), 32_768);
         assert_eq!(parse_size("1.5k").unwrap(), 1536);
         for text in ["", "G", "-1G", "1X", "nan", "inf", "99999999999T", "1e99"] {
             assert!(parse_size(text).is_err(), "{text}");

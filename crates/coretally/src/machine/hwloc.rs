@@ -53,11 +53,10 @@ impl Machine {
                  export it with `lstopo --export-xml-flags v2`",
             ));
         }
-        // hwloc's built-in XML parser takes neither CRLF nor blank lines everywhere.
-        let lines = xml.lines().map(str::trim).filter(|line| !line.is_empty());
-        let xml: String = lines.flat_map(|line| [line, "\n"]).collect();
-        let builder = Topology::builder().from_xml(&xml).ok();
-        let topology = builder.filter(|_| xml.ends_with("</topology>\n")).map(load);
+        let builder = Topology::builder().from_xml(xml).ok();
+        let topology = builder
+            .filter(|_| xml.trim_end().ends_with("</topology>"))
+            .map(load);
         match topology {
             Some(Ok(topology)) => Ok(describe(&topology)),
             _ => Err(Error::setting(

@@ -168,6 +168,7 @@ impl Input {
 /// Whether it starts with a brace, after any byte-order mark and space. No recording does.
 fn is_json(path: &Path) -> bool {
     let mut start = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
-    read.is_ok() && (encoding_rs::UTF_8.decode(&start).0.trim_start()).starts_with('{')
+    let mut read = || File::open(path)?.take(4096).read_to_end(&mut start);
+    (path.is_file() && read().is_ok())
+        && (encoding_rs::UTF_8.decode(&start).0.trim_start()).starts_with('{')
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use coretally::internal::units::{count, counted, parse_count};
+use coretally::internal::units::{count, counted, parse_cache_size, parse_count};
 use coretally::internal::{Cpu, Machine, Node};
 use coretally::{ChipId, CpuId, Memory, NodeId, Pin};
 use coretally_model::cache::{
     Coherence, Geometry, HierarchySpec, Prefetcher, Replacement, RunSpec, TwoLevel, Warmup,
 };
-use coretally_trace::{Config, parse_size};
+use coretally_trace::Config;
 
 use super::{geometry, hierarchy};
 use crate::failure::wrong_usage;
@@ -62,19 +62,22 @@ struct Shape {
     #[arg(long, value_name = "BYTES", alias = "line_size")]
     line_size: Option<u32>,
     /// Each core's instruction cache [default: 32K]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, aliases = ["L1I_size", "L1I-size"])]
+    #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
+    #[arg(aliases = ["L1I_size", "L1I-size"])]
     l1i_size: Option<u64>,
     /// [default: 8]
     #[arg(long, value_name = "WAYS", aliases = ["L1I_assoc", "L1I-assoc"])]
     l1i_assoc: Option<u32>,
     /// Each core's data cache [default: 32K]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, aliases = ["L1D_size", "L1D-size"])]
+    #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
+    #[arg(aliases = ["L1D_size", "L1D-size"])]
     l1d_size: Option<u64>,
     /// [default: 8]
     #[arg(long, value_name = "WAYS", aliases = ["L1D_assoc", "L1D-assoc"])]
     l1d_assoc: Option<u32>,
     /// The last-level cache that all cores share [default: 8M]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, aliases = ["LL_size", "LL-size"])]
+    #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
+    #[arg(aliases = ["LL_size", "LL-size"])]
     ll_size: Option<u64>,
     /// [default: 16]
     #[arg(long, value_name = "WAYS", aliases = ["LL_assoc", "LL-assoc"])]

@@ -1,6 +1,7 @@
 //! `cache`, `lines`, `routines` and `blocks`.
 
 mod bad_input;
+mod every_reader;
 mod machines;
 mod published;
 mod recordings;

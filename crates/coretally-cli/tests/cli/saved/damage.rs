@@ -39,7 +39,7 @@ fn a_file_that_cannot_be_loaded_is_refused_by_name_with_the_cause() {
 
 #[test]
 fn a_file_past_the_limit_is_refused() {
-    let saved = file("");
+    let saved = file(" ".repeat(10_000));
     saved.as_file().set_len((256 << 20) + 1).unwrap();
     assert_fails(&mut report(&saved, "text"), 1, "larger than 256 MiB");
 }

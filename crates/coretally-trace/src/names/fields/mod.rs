@@ -7,7 +7,8 @@ mod debug_info;
 mod index;
 mod layout;
 
-use super::{Names, read_bounded};
+use super::{MAX_ELF_BYTES, Names};
+use crate::file::Started;
 use crate::{Error, Result};
 use addr2line::gimli::constants::{DW_AT_linkage_name, DW_AT_name, DW_TAG_template_type_parameter};
 use coretally_model::views::{Address, Name, Owner};
@@ -44,7 +45,7 @@ impl Fields<'_> {
             Owner::Stack { pc, .. } => std::slice::from_ref(pc),
         });
         let code = code.map(|pc| pc.wrapping_sub(load_bias)).collect();
-        let bytes = read_bounded(program)?;
+        let bytes = Started::open(program)?.bytes(MAX_ELF_BYTES)?;
         let fault = |cause| Error::new(program, format!("damaged debug information: {cause}"));
         let info = DebugInfo::parse(&bytes).map_err(fault)?;
         let index = Index::new(&info, &code).map_err(|cause| fault(cause.into()))?;

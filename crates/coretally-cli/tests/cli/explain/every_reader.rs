@@ -1,0 +1,133 @@
+//! What holds for each file that any command reads.
+
+use std::fs;
+use std::process::{Command, Output, Stdio};
+use std::thread;
+
+use super::recordings::{Turns, make_perf_data};
+use crate::support::{assert_fails, text};
+
+/// The file's name comes last.
+const READERS: [&str; 10] = [
+    "report",
+    "diff run.json",
+    "cache",
+    "lines",
+    "routines",
+    "blocks",
+    "topology --machine",
+    "cache trace --config",
+    "blocks trace --symbols",
+    "model --machine xeon-64 --costs",
+];
+
+fn turns() -> Turns {
+    let turns = Turns::new();
+    let run = include_str!("../../samples/run-1.json");
+    fs::write(turns.path("run.json"), run).unwrap();
+    turns
+}
+
+/// Runs a line of shell in the recording's folder, with 2 GiB of memory. `$0` is the command.
+fn shell(turns: &Turns, line: &str) -> Output {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit -v 2097152; {line}")]);
+    shell.arg(env!("CARGO_BIN_EXE_coretally"));
+    let shell = shell.current_dir(turns.path("")).stdin(Stdio::null());
+    shell.output().unwrap()
+}
+
+#[track_caller]
+fn assert_refused(turns: &Turns, reader: &str, file: &str) {
+    let output = shell(turns, &format!("\"$0\" {reader} '{file}'"));
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let is_refused = output.status.code() == Some(1) && output.stdout.is_empty();
+    let has_cause = errors.contains(file) && !errors.contains("out of memory");
+    assert!(is_refused && has_cause, "{reader} {file}: {errors}");
+}
+
+#[test]
+fn what_is_no_file_of_its_kind_is_refused_by_name() {
+    let turns = turns();
+    fs::create_dir(turns.path("a folder")).unwrap();
+    let files = [
+        ("empty", &b""[..]),
+        ("mes données", b"Hello, world.\n"),
+        ("cut.json", b"{\"kind\": \"ru"),
+        ("cut.xml", b"<?xml version=\"1.0\"?>\n<topology>\n<obj"),
+        ("cut.elf", b"\x7fELF\x02\x01\x01\0"),
+        ("cut.data", b"PERFILE2h\0\0"),
+        ("cut.gz", b"\x1f\x8b\x08\0"),
+    ];
+    for (name, bytes) in files {
+        fs::write(turns.path(name), bytes).unwrap();
+    }
+    let others = ["a folder", "/dev/zero"];
+    for file in files.map(|(name, _)| name).into_iter().chain(others) {
+        for reader in READERS {
+            assert_refused(&turns, reader, file);
+        }
+    }
+}
+
+#[test]
+fn a_pipe_without_a_writer_is_given_up() {
+    let turns = &turns();
+    assert!(shell(turns, "mkfifo unused").status.success());
+    thread::scope(|scope| {
+        for reader in READERS {
+            scope.spawn(move || assert_refused(turns, reader, "unused"));
+        }
+    });
+}
+
+#[test]
+fn a_pipe_with_a_writer_is_read() {
+    let turns = turns();
+    make_perf_data(&turns.path("perf.data"), "--pipe");
+    for (reader, file, expected) in [
+        ("report", "run.json", "cycles"),
+        ("lines", "perf.data", "transfers"),
+        ("blocks trace --symbols", "symbols", "main"),
+    ] {
+        let mut command = turns.bare(&format!("{reader} /dev/stdin"));
+        let shown = text(command.pipe_stdin(turns.path(file)).unwrap());
+        assert!(shown.contains(expected), "{shown}");
+    }
+}
+
+#[test]
+fn a_full_disk_loses_no_earlier_file_and_leaves_nothing() {
+    let turns = turns();
+    fs::create_dir(turns.path("out")).unwrap();
+    fs::write(turns.path("out/earlier"), "earlier").unwrap();
+    // A write past the limit fails if the signal is ignored, and otherwise kills as Ctrl-C does.
+    for (trap, status) in [("trap '' XFSZ;", Some(1)), ("", None)] {
+        for words in [
+            "report run.json -o out/earlier",
+            "report run.json -o out/new",
+            "cache trace --miss-file out/earlier",
+        ] {
+            let line = format!("{trap} ulimit -c 0; ulimit -f 0; exec \"$0\" {words}");
+            assert_eq!(shell(&turns, &line).status.code(), status, "{words}");
+        }
+        let line =
+            format!("{trap} ulimit -c 0; ulimit -f 0; CORETALLY_SAVE=out \"$0\" bench --ops 1");
+        let errors = String::from_utf8(shell(&turns, &line).stderr).unwrap();
+        assert_eq!(errors.contains("not saved"), status.is_some(), "{errors}");
+    }
+    assert_eq!(fs::read(turns.path("out/earlier")).unwrap(), b"earlier");
+    assert_eq!(fs::read_dir(turns.path("out")).unwrap().count(), 1);
+    assert_fails(&mut turns.bare("report run.json -o out"), 1, "out");
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let turns = turns();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_coretally"));
+    command.arg("report").arg(turns.path("run.json"));
+    command.stdout(writer.try_clone().unwrap()).stderr(writer);
+    assert!(command.status().unwrap().success());
+}
