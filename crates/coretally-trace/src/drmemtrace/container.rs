@@ -19,6 +19,9 @@ pub(super) fn open(source: Source) -> io::Result<Bytes> {
         [b'P', b'K', ..] => Box::new(Chunks::open(&source)?),
         [0xff, 0x06, 0, 0] => Box::new(snap::read::FrameDecoder::new(source)),
         [0x04, 0x22, 0x4d, 0x18] => Box::new(Lz4Frames(FrameDecoder::new(BufReader::new(source)))),
+        [0x28, 0xb5, 0x2f, 0xfd] => {
+            return Err(damage("it is compressed with zstd; unpack it first".into()));
+        }
         _ => Box::new(source),
     })
 }
@@ -84,6 +87,14 @@ impl Chunks {
                 deflated: method == CompressionMethod::DEFLATE,
                 checksum: member.crc32(),
             });
+        }
+        // Or a small file could unpack to any size.
+        chunks.sort_by_key(|chunk| chunk.source.range.start);
+        let overlap = |pair: &[Chunk]| pair[0].source.range.end > pair[1].source.range.start;
+        if chunks.windows(2).any(overlap) {
+            return Err(damage(
+                "the zip file is damaged: its members overlap".into(),
+            ));
         }
         chunks.sort_by_key(|chunk| chunk.number);
         if let Some((missing, _)) = (0..).zip(&chunks).find(|(n, chunk)| *n != chunk.number) {

@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 /// DynamoRIO's limit on an encoding, which is above that of any real instruction.
 const LONGEST_ENCODING: usize = 17;
 
+/// Above these bits, a CPU's marker has its node, as Linux gives both to `rdtscp`.
+const CPU_BITS: u32 = 0xfff;
+
 /// Events from all files, in the order in which they run.
 #[derive(Debug, Default)]
 pub(super) struct Batch {
@@ -35,6 +38,8 @@ pub(super) struct Decoder {
     flush_start: Option<u64>,
     /// A chunk starts by repeating the latest timestamp and CPU.
     at_chunk_start: bool,
+    /// The next kernel event is no signal.
+    restarting: bool,
     /// Whether the latest entry is a footer.
     pub ended: bool,
 }
@@ -140,7 +145,12 @@ impl Decoder {
             marker::CPU if std::mem::take(&mut self.at_chunk_start) => None,
             // An unknown CPU is recorded as -1.
             marker::CPU if (entry.value as i32) < 0 => None,
-            marker::CPU => Some(Event::Cpu(CpuId(entry.value as u32))),
+            marker::CPU => Some(Event::Cpu(CpuId(entry.value as u32 & CPU_BITS))),
+            marker::RSEQ_ABORT => {
+                self.restarting = true;
+                None
+            }
+            marker::KERNEL_EVENT if std::mem::take(&mut self.restarting) => None,
             marker::KERNEL_EVENT => Some(Event::SignalEnter),
             marker::KERNEL_RETURN => Some(Event::SignalReturn),
             marker::FILE_TYPE if entry.value & file_type::X86_64 != 0 => {

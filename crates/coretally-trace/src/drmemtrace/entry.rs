@@ -91,6 +91,8 @@ pub(super) mod marker {
     pub(crate) const TIMESTAMP: u16 = 2;
     pub(crate) const CPU: u16 = 3;
     pub(crate) const FILE_TYPE: u16 = 9;
+    /// The kernel event that follows restarts a sequence, and so never returns.
+    pub(crate) const RSEQ_ABORT: u16 = 13;
     pub(crate) const CHUNK_END: u16 = 21;
 }
 
@@ -98,4 +100,6 @@ pub(super) mod marker {
 pub(super) mod file_type {
     pub(crate) const AARCH64: u64 = 0x8;
     pub(crate) const X86_64: u64 = 0x40;
+    /// Filtered in the old way, without data, or with fetches or data filtered.
+    pub(crate) const PARTIAL: u64 = 0x1 | 0x4 | 0x80 | 0x100;
 }

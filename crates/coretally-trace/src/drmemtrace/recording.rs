@@ -69,6 +69,12 @@ impl Recording {
                            drmemtrace.*.trace files";
             return Err(files::explain_raw(path).unwrap_or_else(|| Error::new(path, message)));
         }
+        if recording.streams.iter().flatten().any(Stream::is_filtered) {
+            let message = "the trace was filtered, so only the instructions and accesses that \
+                           passed are counted; record without -L0I_filter, -L0D_filter and \
+                           -instr_only_trace";
+            recording.warnings.push(Error::new(path, message));
+        }
         Ok(recording)
     }
 

@@ -2,7 +2,7 @@
 
 use super::container::{self, Bytes};
 use super::decode::{Batch, Decoder, Stop};
-use super::entry::{self, Entry, kind, marker};
+use super::entry::{self, Entry, file_type, kind, marker};
 use super::source::Source;
 use crate::{Error, Position, Result};
 use std::io::{ErrorKind, Read};
@@ -57,8 +57,17 @@ impl Stream {
 
     /// When its first piece ran. The headers before the first timestamp belong to that piece.
     pub(super) fn first_timestamp(&self) -> u64 {
+        self.first_marker(marker::TIMESTAMP)
+    }
+
+    /// Whether its headers say that some accesses were not recorded.
+    pub(super) fn is_filtered(&self) -> bool {
+        self.first_marker(marker::FILE_TYPE) & file_type::PARTIAL != 0
+    }
+
+    fn first_marker(&self, marker: u16) -> u64 {
         let mut entries = self.buffer.as_chunks().0.iter().map(Entry::parse);
-        let first = entries.find(|e| (e.kind, e.size) == (kind::MARKER, marker::TIMESTAMP));
+        let first = entries.find(|entry| (entry.kind, entry.size) == (kind::MARKER, marker));
         first.map_or(0, |entry| entry.value)
     }
 

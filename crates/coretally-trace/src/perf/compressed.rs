@@ -3,6 +3,10 @@
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
+/// Real samples shrink by tens. A smaller input than `LEAST_INPUT` counts as that.
+pub(super) const MAX_EXPANSION: u64 = 1024;
+const LEAST_INPUT: u64 = 64 << 10;
+
 const MAX_FRAME_HEADER_SIZE: usize = 18;
 const BLOCK_HEADER_SIZE: usize = 3;
 const REPEATED_BYTE_BLOCK: u32 = 1;
@@ -16,11 +20,18 @@ pub(super) struct Unpacker {
     packed: Vec<u8>,
     /// The output so far. The caller takes from it what it has used.
     pub(super) plain: Vec<u8>,
+    bytes_in: u64,
+    bytes_out: u64,
 }
 
 impl Unpacker {
     pub(super) fn push(&mut self, bytes: &[u8]) {
         self.packed.extend_from_slice(bytes);
+        self.bytes_in += bytes.len() as u64;
+    }
+
+    pub(super) fn expands_too_far(&self) -> bool {
+        self.bytes_out / MAX_EXPANSION > self.bytes_in.max(LEAST_INPUT)
     }
 
     /// Ends the frame, and says whether no block was left half.
@@ -46,7 +57,9 @@ impl Unpacker {
         if whole {
             let one = BlockDecodingStrategy::UptoBlocks(1);
             let finished = decoder.decode_blocks(&mut packed, one).ok()?;
-            self.plain.extend(decoder.collect().unwrap_or_default());
+            let output = decoder.collect().unwrap_or_default();
+            self.bytes_out += output.len() as u64;
+            self.plain.extend(output);
             if finished {
                 self.decoder = None;
             }

@@ -13,6 +13,9 @@ pub(super) const MAGIC: &[u8; 8] = b"PERFILE2";
 pub(super) const SWAPPED_MAGIC: &[u8; 8] = b"2ELIFREP";
 pub(super) const BUILD_IDS: u64 = 2;
 
+/// The feature of a header whose samples are in the files beside it.
+const IN_FOLDER: u64 = 24;
+
 const PIPE_HEADER_SIZE: u64 = 16;
 const FILE_HEADER_SIZE: u64 = 104;
 const SECTION_SIZE: u64 = 16;
@@ -87,6 +90,11 @@ impl Sections<'_> {
             _,
             features,
         ] = self.words(0, "the header")?;
+        if features >> IN_FOLDER & 1 == 1 {
+            let message = "its samples are in other files, which can't be read; \
+                           record without `--threads`";
+            return Err(Error::at(self.path, Position::Byte(72), message));
+        }
         if !(MIN_ATTRIBUTE_SIZE + SECTION_SIZE..=events_size).contains(&entry_size) {
             return Err(self.damaged(16, "the list of events"));
         }

@@ -14,6 +14,7 @@ mod source;
 mod spe;
 
 use crate::{Error, Mapping, Position, Result};
+use coretally::internal::units::counted;
 use coretally_model::views::lines::Sample;
 use coretally_model::{CpuId, NodeId};
 use fields::Fields;
@@ -114,6 +115,12 @@ pub fn read_perf_data(
     }
     if let lost @ 1.. = records.lost[0].max(records.lost[1]) {
         let message = format!("perf lost {lost} samples; record with a larger buffer (`-m`)");
+        warnings.push(Error::new(path, message));
+    }
+    if let gaps @ 1.. = records.gaps {
+        let gaps = counted(gaps as usize, "time");
+        let message =
+            format!("perf lost SPE samples {gaps}; record with a larger buffer (`-m ,N`)");
         warnings.push(Error::new(path, message));
     }
     Ok(PerfRecording {

@@ -1,6 +1,6 @@
 //! Streams the records of a perf.data file.
 
-use super::compressed::Unpacker;
+use super::compressed::{MAX_EXPANSION, Unpacker};
 use super::fields::Fields;
 use super::header::Extent;
 use super::{Header, spe};
@@ -13,6 +13,7 @@ const LOST: u32 = 2;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
+const AUX: u32 = 11;
 const LOST_SAMPLES: u32 = 13;
 const ATTRIBUTE: u32 = 64;
 const TRACING_DATA: u32 = 66;
@@ -26,6 +27,10 @@ const COMPRESSED2: u32 = 83;
 const LAST_KIND: u32 = 127;
 
 const AUX_ARM_SPE: u32 = 4;
+/// Truncated, or with gaps.
+const AUX_INCOMPLETE: u64 = 1 | 4;
+/// The samples were not lost, but dropped by the user's `--filter`.
+const MISC_FILTERED: u16 = 1 << 15;
 const PROGRESS_STEP: u64 = 1 << 20;
 
 /// Why reading stopped early.
@@ -35,6 +40,8 @@ pub(super) enum Stop {
     CutOff,
     #[error("a record is damaged")]
     Damaged,
+    #[error("it unpacks to over {MAX_EXPANSION} times its size, which is the limit")]
+    Expands,
     #[error(transparent)]
     Io(io::Error),
 }
@@ -77,6 +84,8 @@ pub(super) struct Records {
     pub(super) other_samples: u64,
     /// The kernel reports a loss twice: as it happens, and in a sum at the end.
     pub(super) lost: [u64; 2],
+    /// How often packets of SPE were lost.
+    pub(super) gaps: u64,
     has_spe: bool,
 }
 
@@ -94,7 +103,7 @@ impl Records {
         let whole = unpacker.end();
         let unpacked = self.unpack(&mut unpacker, each);
         outcome?;
-        unpacked.ok_or(Stop::Damaged)?;
+        unpacked?;
         if whole && unpacker.plain.is_empty() {
             Ok(())
         } else {
@@ -137,10 +146,10 @@ impl Records {
                         size.and_then(|size| body.bytes(size))
                             .ok_or(Stop::Damaged)?,
                     );
-                    if self.unpack(unpacker, each).is_none() {
+                    if let Err(stop) = self.unpack(unpacker, each) {
                         // What it still holds lies behind the damage.
                         *unpacker = Unpacker::default();
-                        return Err(Stop::Damaged);
+                        return Err(stop);
                     }
                 }
                 _ => self.record(head, body, each).ok_or(Stop::Damaged)?,
@@ -155,19 +164,27 @@ impl Records {
     }
 
     /// Reads the whole records that the compressed data holds so far.
-    fn unpack(&mut self, unpacker: &mut Unpacker, each: &mut impl FnMut(&Sample)) -> Option<()> {
-        while unpacker.next_block()? {
+    fn unpack(
+        &mut self,
+        unpacker: &mut Unpacker,
+        each: &mut impl FnMut(&Sample),
+    ) -> Result<(), Stop> {
+        while unpacker.next_block().ok_or(Stop::Damaged)? {
+            if unpacker.expands_too_far() {
+                return Err(Stop::Expands);
+            }
             let mut rest = &unpacker.plain[..];
             while let Some(&head) = rest.first_chunk() {
-                let head = Head::parse(head)?;
+                let head = Head::parse(head).ok_or(Stop::Damaged)?;
                 let Some(record) = rest.split_off(..head.size) else {
                     break;
                 };
-                self.record(head, Fields(&record[Head::SIZE..]), each)?;
+                let body = Fields(&record[Head::SIZE..]);
+                self.record(head, body, each).ok_or(Stop::Damaged)?;
             }
             unpacker.plain = rest.to_vec();
         }
-        Some(())
+        Ok(())
     }
 
     #[inline]
@@ -235,6 +252,10 @@ impl Records {
             FORK => header.processes.fork(body)?,
             BUILD_ID => header.processes.build_id(misc, body)?,
             LOST => self.lost[0] = self.lost[0].saturating_add(body.u64().and(body.u64())?),
+            AUX if self.has_spe => {
+                self.gaps += u64::from(body.words(2).and(body.u64())? & AUX_INCOMPLETE != 0);
+            }
+            LOST_SAMPLES if misc & MISC_FILTERED != 0 => {}
             LOST_SAMPLES => self.lost[1] = self.lost[1].saturating_add(body.u64()?),
             AUX_INFO => self.has_spe = body.u32()? == AUX_ARM_SPE,
             FEATURE => header.learn(body.u64()?, body)?,

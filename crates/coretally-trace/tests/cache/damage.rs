@@ -83,6 +83,7 @@ fn files_of_other_kinds_are_refused_with_the_reason() {
         (Vec::new(), "empty"),
         (b"PERFILE2 and so on".to_vec(), "not a drmemtrace trace"),
         (gzip(b"some text in gzip"), "not a drmemtrace trace"),
+        (b"\x28\xb5\x2f\xfd".to_vec(), "zstd"),
         (encode(&[(25, 0, 8)]), "version 8"),
         (encode(&[(25, 0, 0x0004_0016_0000_0003)]), "32-bit"),
         (encode(&[(25, 0, 1), (0, 8, 0)]), "no thread"),
@@ -92,6 +93,18 @@ fn files_of_other_kinds_are_refused_with_the_reason() {
         let error = read_bytes(&bytes).unwrap_err();
         assert!(error.message.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn a_zip_file_cannot_give_one_member_twice() {
+    let whole = trace(1, &[]);
+    let members = [("chunk.0000", &whole[..]), ("chunk.0001", &whole[..])];
+    let mut bytes = zip(&members, CompressionMethod::DEFLATE);
+    assert!(read_bytes(&bytes).is_ok());
+    let last_entry = bytes.windows(4).rposition(|magic| magic == b"PK\x01\x02");
+    let its_offset = last_entry.unwrap() + 42;
+    bytes[its_offset..][..4].fill(0);
+    assert!(read_bytes(&bytes).unwrap_err().message.contains("overlap"));
 }
 
 #[test]

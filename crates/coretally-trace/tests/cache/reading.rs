@@ -205,3 +205,27 @@ fn the_miss_dump_holds_the_program_s_own_misses() {
         "77,0x400,0x400\n77,0x400,0x1008\n"
     );
 }
+
+#[test]
+fn a_cpu_s_marker_also_holds_its_node() {
+    assert_eq!(decode(&[(28, 3, 1 << 12 | 9)]), [Event::Cpu(CpuId(9))]);
+}
+
+#[test]
+fn a_restarted_sequence_is_no_signal() {
+    let (abort, kernel_event) = ((28, 13, 0x100), (28, 0, 0x100));
+    assert_eq!(decode(&[abort, kernel_event]), []);
+    assert_eq!(
+        decode(&[abort, kernel_event, kernel_event]),
+        [Event::SignalEnter]
+    );
+}
+
+#[test]
+fn a_filtered_trace_says_that_it_is_partial() {
+    for flag in [0x1, 0x4, 0x80, 0x100] {
+        let (_, warnings) = read_bytes(&trace(1, &[(28, 9, 0x40 | flag)])).unwrap();
+        assert!(warnings[0].message.contains("filtered"));
+    }
+    assert_eq!(decode(&[(28, 9, 0xe42)]), [Event::Isa(Isa::X86_64)]);
+}

@@ -79,3 +79,61 @@ fn other_files_are_refused_with_the_cause() {
         assert!(error.message.contains(cause), "{error}");
     }
 }
+
+fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
+    let size = 8 + body.len() as u16;
+    [
+        &kind.to_le_bytes()[..],
+        &misc.to_le_bytes(),
+        &size.to_le_bytes(),
+        body,
+    ]
+    .concat()
+}
+
+/// The warnings for a sound stream that goes on with these records.
+fn warnings_after(options: &str, records: &[u8]) -> String {
+    let file = generate(&format!("{SAMPLES} --pipe {options}"));
+    let sound = fs::read(&file.path).unwrap();
+    fs::write(&file.path, [&sound, records].concat()).unwrap();
+    let warnings = read(&file.path).unwrap().1.warnings;
+    warnings
+        .into_iter()
+        .map(|warning| warning.message)
+        .collect()
+}
+
+#[test]
+fn samples_that_were_lost_are_told_from_those_that_were_filtered() {
+    let lost = |misc, count: u64| record(13, misc, &count.to_le_bytes());
+    let warning = warnings_after("", &[lost(0, 3), lost(1 << 15, 500)].concat());
+    assert!(warning.starts_with("perf lost 3 samples"), "{warning}");
+
+    let aux = |flags: u64| record(11, 0, [0, 64, flags].map(u64::to_le_bytes).as_flattened());
+    let warning = warnings_after("--flavour spe", &[0, 1, 4, 8].map(aux).concat());
+    assert!(warning.contains("SPE samples 2 times"), "{warning}");
+}
+
+#[test]
+fn what_unpacks_without_end_is_given_up() {
+    // Each pair of blocks is the head of a record that says nothing, and 65,520 zeros for its body.
+    let block = |size: u32, is_repeated: u32| (size << 3 | is_repeated << 1).to_le_bytes();
+    let pair = [
+        &block(8, 0)[..3],
+        &[68, 0, 0, 0, 0, 0, 0xf8, 0xff],
+        &block(0xfff0, 1),
+    ]
+    .concat();
+    let frame = [b"\x28\xb5\x2f\xfd\0\x38".to_vec(), pair.repeat(4000)].concat();
+    let warning = warnings_after("", &record(81, 0, &frame));
+    assert!(warning.contains("1024 times its size"), "{warning}");
+}
+
+#[test]
+fn the_header_of_a_folder_is_not_taken_for_the_recording() {
+    let file = generate(SAMPLES);
+    let mut bytes = fs::read(&file.path).unwrap();
+    bytes[72 + 24 / 8] |= 1;
+    fs::write(&file.path, bytes).unwrap();
+    assert!(read(&file.path).unwrap_err().message.contains("--threads"));
+}
