@@ -31,7 +31,9 @@ fn main() {
 }
 
 fn native() -> PathBuf {
-    output_of(Command::new("cargo").args(["build", "--release", "-p", "coretally-scenarios"]));
+    output_of(
+        Command::new("cargo").args("build --release -p coretally-scenarios -F pairs".split(' ')),
+    );
     PathBuf::from(coretally().get_program()).with_file_name("scenarios")
 }
 
@@ -42,6 +44,7 @@ fn modelled(machine: &str, flags: &[&str], arguments: &[&str]) -> Value {
         "--format=json",
         "-p",
         "coretally-scenarios",
+        "--features=pairs",
         "--machine",
         machine,
     ]);
@@ -162,25 +165,28 @@ fn pairs() {
 }
 
 fn kv() {
-    let run = |size: &str| {
-        let model = coretally();
+    let run = |flags: &str| {
         let mut command = Command::new("time");
-        command
-            .args(["--format=%M", "--output=/dev/stdout", "--append"])
-            .arg(model.get_program());
-        command.args(
-            "model --machine=opteron-48 -p coretally-cli --format=json -- bench kv".split(' '),
-        );
+        command.args(["--format=%M", "--output=/dev/stdout", "--append"]);
+        command.arg(coretally().get_program());
+        command.args("model --machine=opteron-48 --format=json bench kv".split(' '));
         let mut output = String::new();
-        let seconds = seconds(|| output = output_of(command.args(size.split_whitespace())));
+        let seconds = seconds(|| output = output_of(command.args(flags.split_whitespace())));
         let (run, kibibytes) = output.trim().rsplit_once('\n').expect("two parts");
         let run: Value = serde_json::from_str(run).expect("JSON");
         let bytes = kibibytes.parse::<f64>().expect("a size") * 1024.0;
         (seconds, number(&run["lines"]["summary"]["lines"]), bytes)
     };
-    run("--size=1M --ops=1");
-    let (usual, small) = (run(""), run("--size=4M"));
-    judge("kv on opteron-48", usual.0, "s", Goal::AtMost(60.0));
+    // Builds it.
+    run("--size=64K --ops=1");
+    let (usual, small) = (run(""), run("--size=3200K"));
+    coretally_benches::row(
+        "`kv` on 48 modelled cores",
+        "the clock",
+        usual.0,
+        " s",
+        Goal::AtMost(60.0),
+    );
     for (_, lines, bytes) in [small, usual] {
         show(
             &format!("  peak memory for {lines} lines touched"),
@@ -188,4 +194,12 @@ fn kv() {
             "MB",
         );
     }
+    let per_line = (usual.2 - small.2) / (usual.1 - small.1);
+    coretally_benches::row(
+        "its memory for each further line touched",
+        "a tenth of the size",
+        per_line,
+        " B",
+        Goal::None,
+    );
 }

@@ -25,19 +25,8 @@ use coretally::CountingAlloc;
 #[global_allocator]
 static ALLOCATOR: CountingAlloc = CountingAlloc::new();
 
-/// What one operation costs, on which core and chip, and why.
-#[derive(Parser)]
-#[command(name = "coretally", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: commands::Command,
-    #[command(flatten)]
-    output: output::Output,
-}
-
 fn main() -> ExitCode {
-    let Arguments { command, output } = Arguments::parse();
-    match output.check().and_then(|()| command.run(&output)) {
+    match commands::Arguments::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::tell("error", &format!("{error:#}"));

@@ -1,7 +1,7 @@
 //! Runs a program on a modelled machine, from inside. `docs/model.md` says how.
 //!
-//! The `coretally` command links this crate for its [`protocol`] and its sources. It builds those
-//! with the feature `hooks` into a shared library, and links that into the user's program.
+//! The `coretally` command links this crate for its [`protocol`], and embeds its sources. It builds
+//! those with the feature `hooks` into a shared library, and links that into the user's program.
 //!
 //! This crate is internal to the `coretally` command, and any release may change it.
 
@@ -25,7 +25,3 @@ mod hooks;
 #[cfg(feature = "hooks")]
 #[allow(unsafe_code)]
 mod stand_ins;
-
-/// The path and text of each file of the probe's package. It has a second package in `check/`.
-#[cfg(not(feature = "hooks"))]
-pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));

@@ -13,7 +13,7 @@ const LEAST_DEFAULT_BYTES: u64 = 512 << 20;
 const TIMES_THE_CACHES: u64 = 8;
 // The model is slow, and its caches keep nothing of a stream that is larger than they are.
 const MODELLED_KV_BYTES: u64 = 32 << 20;
-const MODELLED_TIMES_THE_CACHES: u64 = 3;
+const MODELLED_TIMES_THE_CACHES: u64 = 2;
 
 /// A size that suits the workload on no machine.
 #[derive(Debug)]

@@ -6,6 +6,7 @@ mod cache;
 mod diff;
 mod doctor;
 mod lines;
+mod manual;
 mod matrix;
 mod model;
 mod report;
@@ -13,11 +14,29 @@ mod routines;
 mod topology;
 
 use anyhow::Result;
+use clap::CommandFactory;
 
 use crate::output::Output;
 
+/// What one operation costs, on which core and chip, and why.
+#[derive(clap::Parser)]
+#[command(name = "coretally", version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> Result<()> {
+        self.output.check()?;
+        self.command.run(&self.output)
+    }
+}
+
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+enum Command {
     /// What this machine can measure, why not the rest, and the smallest fix
     Doctor(doctor::Doctor),
     /// Chips, nodes, caches, and where the workers would go
@@ -38,12 +57,16 @@ pub(crate) enum Command {
     Routines(routines::Routines),
     /// Which basic blocks are hot
     Blocks(blocks::Blocks),
-    /// Build a cargo target and run it on a modelled machine
+    /// Run a cargo target or a built-in workload on a modelled machine
     Model(Box<model::Model>),
+    /// Print the script that makes a shell complete these commands and flags
+    Completions(manual::Completions),
+    /// Print the man page; read it with `coretally man | man -l -`
+    Man,
 }
 
 impl Command {
-    pub(crate) fn run(self, output: &Output) -> Result<()> {
+    fn run(self, output: &Output) -> Result<()> {
         match self {
             Self::Doctor(command) => command.run(output),
             Self::Topology(command) => command.run(output),
@@ -56,6 +79,8 @@ impl Command {
             Self::Routines(command) => command.run(output),
             Self::Blocks(command) => command.run(output),
             Self::Model(command) => command.run(output),
+            Self::Completions(command) => command.run(Arguments::command(), output),
+            Self::Man => manual::man(Arguments::command(), output),
         }
     }
 }

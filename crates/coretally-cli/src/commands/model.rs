@@ -6,33 +6,38 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use coretally::Source;
-use coretally::internal::write_whole;
+use coretally::internal::{Machine, write_whole};
 use coretally_model::timing::{Overlap, TimedMachine};
 use coretally_probe::protocol::{Outcome, Setup, Stop};
+use serde::Deserialize;
+use serde_json::Value;
 
+use super::bench;
 use crate::explain::modelled::{ModelledRun, Trial};
+use crate::failure::wrong_usage;
 use crate::input::machine::load_described;
 use crate::input::saved::Kind;
-use crate::model::cargo::Target;
+use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
 use crate::model::setup::Settings;
-use crate::model::{naming, probe};
+use crate::model::{naming, probe, workloads};
 use crate::output::Output;
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
     run will differ a little; Docker's default seccomp profile forbids that call";
 
 #[derive(clap::Args)]
+#[command(disable_help_subcommand = true)]
 pub(crate) struct Model {
     /// An hwloc XML file, a synthetic description such as "pack:2 [numa] core:4 pu:2", opteron-48
     /// or xeon-64
     #[arg(long, value_name = "M")]
     machine: String,
     /// Keep the run, for `cache`, `lines`, `routines`, `blocks` and `report`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     save: Option<PathBuf>,
     /// Run it with this many seeds, each with and without overlap, and give the ranges
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     seeds: Option<u16>,
     /// The program's own arguments
     #[arg(last = true, value_name = "ARGS")]
@@ -41,6 +46,14 @@ pub(crate) struct Model {
     target: Target,
     #[command(flatten)]
     settings: Settings,
+    #[command(subcommand)]
+    built_in: Option<BuiltIn>,
+}
+
+#[derive(clap::Subcommand)]
+enum BuiltIn {
+    /// Run a built-in workload in place of a cargo target, or compare placements
+    Bench(bench::Flags),
 }
 
 impl Model {
@@ -58,11 +71,11 @@ impl Model {
         let setup = self.settings.setup(&machine, self.save.is_some())?;
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
             .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
-        let program = self.target.find()?.build(&probe::prepare()?)?;
+        let (program, arguments) = self.build(&machine)?;
 
         let launch = Launch {
             program: &program,
-            arguments: &self.arguments,
+            arguments: &arguments,
             description: &description,
         };
         let stdout = match output.needs_stdout_alone() {
@@ -81,24 +94,29 @@ impl Model {
         }
         naming::name_all(&mut outcome, &program)?;
 
-        let arguments = self
-            .arguments
-            .iter()
-            .map(|word| word.to_string_lossy().into());
         let reports = outcome
             .documents
             .iter()
             .map(|text| serde_json::from_str(text));
+        let reports: Vec<Value> = reports.collect::<Result<_, _>>()?;
+        // A user's program prints its own reports, and their warnings.
+        let is_live = self.built_in.is_none();
+        let unshown = (reports.iter().filter(|_| !is_live))
+            .flat_map(|report| Vec::<String>::deserialize(&report["warnings"]))
+            .flatten();
+        let warnings = (unshown.chain(cut_short.clone()))
+            .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
+            .collect();
         let run = ModelledRun {
             kind: ModelledRun::KIND.into(),
             version: ModelledRun::VERSION,
             command: [program.name.clone()]
                 .into_iter()
-                .chain(arguments)
+                .chain(self.words())
                 .collect(),
             trials,
             threads: outcome.threads,
-            reports: reports.collect::<Result<_, _>>()?,
+            reports,
             lines: outcome.lines,
             cache: outcome.cache,
             routines: outcome.routines,
@@ -106,10 +124,8 @@ impl Model {
             costs: setup.costs,
             machine,
             source: Source::Modelled,
-            warnings: (cut_short.iter().cloned())
-                .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
-                .collect(),
-            is_live: true,
+            warnings,
+            is_live,
         };
         if let Some(path) = &self.save {
             write_whole(path, |file| {
@@ -121,6 +137,36 @@ impl Model {
         output.emit(&run)?;
         ensure!(cut_short.is_none(), "the program did not run to its end");
         Ok(())
+    }
+
+    /// The program, and its arguments.
+    fn build(&self, machine: &Machine) -> Result<(Program, Vec<OsString>)> {
+        let Some(BuiltIn::Bench(flags)) = &self.built_in else {
+            let program = self.target.find()?.build(&probe::prepare()?)?;
+            return Ok((program, self.arguments.clone()));
+        };
+        if self.target != Target::default() {
+            return Err(wrong_usage(
+                "`bench` runs a built-in workload, and takes none of cargo's flags; \
+                 for a benchmark of your own, write --bench NAME",
+            ));
+        }
+        let plan = flags.plan()?;
+        workloads::check(&plan, machine)?;
+        let program = workloads::build(&probe::prepare()?)?;
+        Ok((program, vec![serde_json::to_string(&plan)?.into()]))
+    }
+
+    /// The program's arguments, as a person would write them.
+    fn words(&self) -> Vec<String> {
+        match &self.built_in {
+            Some(BuiltIn::Bench(flags)) => flags.words().collect(),
+            None => Vec::from_iter(
+                self.arguments
+                    .iter()
+                    .map(|word| word.to_string_lossy().into()),
+            ),
+        }
     }
 
     /// What `--seeds` adds to the first run.

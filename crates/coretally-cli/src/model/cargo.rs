@@ -38,7 +38,7 @@ const PROFILE: [(&str, &str); 4] = [
 ];
 
 /// Which target to build, in cargo's words.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "What to build")]
 pub(crate) struct Target {
     /// This binary
@@ -71,6 +71,9 @@ pub(crate) struct Target {
     /// Accepted for habit's sake: the build is always a release build
     #[arg(long, hide = true)]
     release: bool,
+    /// In place of the folder that cargo would choose.
+    #[arg(skip)]
+    target_directory: Option<PathBuf>,
 }
 
 /// A built program.
@@ -113,10 +116,12 @@ pub(crate) struct Found<'a> {
 }
 
 impl Target {
-    /// The only binary of this package.
-    pub(super) fn of_package(manifest: PathBuf) -> Self {
+    /// The only binary in this folder, to be built there.
+    pub(super) fn of_package(folder: &Path, feature: Option<&str>) -> Self {
         Self {
-            manifest_path: Some(manifest),
+            manifest_path: Some(folder.join("Cargo.toml")),
+            features: Vec::from_iter(feature.map(Into::into)),
+            target_directory: Some(folder.join("target")),
             ..Self::default()
         }
     }
@@ -170,7 +175,7 @@ impl Target {
             kind,
             name: name.clone(),
             manifest: package.manifest_path.clone(),
-            target_directory: metadata.target_directory,
+            target_directory: (self.target_directory.clone()).unwrap_or(metadata.target_directory),
         })
     }
 }

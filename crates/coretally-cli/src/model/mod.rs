@@ -2,7 +2,9 @@
 
 pub(crate) mod cargo;
 pub(crate) mod costs;
+mod embedded;
 pub(crate) mod launch;
 pub(crate) mod naming;
 pub(crate) mod probe;
 pub(crate) mod setup;
+pub(crate) mod workloads;

@@ -1,15 +1,13 @@
 //! The probe, which is built from embedded sources once for each toolchain, and then tried.
 
-use std::fs::{self, File};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use coretally_model::timing::Counts;
-use coretally_probe::SOURCES;
 
 use super::cargo::{self, Target};
+use super::embedded::{self, PROBE, Unpacked};
 use super::launch::{Launch, Stdout};
 use super::setup::Settings;
 use crate::input::machine::load_described;
@@ -22,20 +20,16 @@ const STEPS: u64 = 1_000;
 /// The folder that holds a probe which works with the current toolchain.
 pub(crate) fn prepare() -> Result<PathBuf> {
     let toolchain = cargo::toolchain()?;
-    let name = format!("probe-{}-{}", env!("CARGO_PKG_VERSION"), hash(&toolchain));
-    let folder = cache_folder()?.join(name);
-    let cannot_write = || {
-        format!(
-            "cannot write in {}; set CORETALLY_CACHE to another folder",
-            folder.display()
-        )
-    };
-    // Another coretally may be at the same work. The lock ends with the file.
-    let _lock = lock(&folder).with_context(cannot_write)?;
-    let (stamp, sources) = (folder.join("checked"), hash(SOURCES));
-    if fs::read_to_string(&stamp).is_ok_and(|text| text == sources) && folder.join(LIBRARY).exists()
-    {
-        return Ok(folder);
+    let Unpacked {
+        folder,
+        package,
+        hash,
+        ..
+    } = &PROBE.unpack(&toolchain)?;
+    let cannot_write = || embedded::cannot_write(folder);
+    let stamp = folder.join("checked");
+    if fs::read_to_string(&stamp).is_ok_and(|text| text == *hash) && folder.join(LIBRARY).exists() {
+        return Ok(folder.clone());
     }
 
     let version = toolchain.lines().next().unwrap_or_default();
@@ -46,64 +40,23 @@ pub(crate) fn prepare() -> Result<PathBuf> {
             folder.display()
         ),
     );
-    let package = folder.join("package");
-    unpack(&package).with_context(cannot_write)?;
-    let (built, draft) = (cargo::build_probe(&package)?, folder.join("draft"));
+    let (built, draft) = (cargo::build_probe(package)?, folder.join("draft"));
     // A program that is running keeps the library that it has.
     (fs::copy(built, &draft).and_then(|_| fs::rename(&draft, folder.join(LIBRARY))))
         .with_context(cannot_write)?;
-    check(&folder, &package).with_context(|| {
+    check(folder, package).with_context(|| {
         format!(
             "{version} cannot be used for a modelled run; it needs Rust's own linker, rust-lld, \
              so leave out any other that cargo's configuration or RUSTFLAGS sets, or try Rust 1.95"
         )
     })?;
-    fs::write(stamp, sources).with_context(cannot_write)?;
-    Ok(folder)
-}
-
-fn cache_folder() -> Result<PathBuf> {
-    let variable = |name| {
-        env::var_os(name)
-            .filter(|text| !text.is_empty())
-            .map(PathBuf::from)
-    };
-    let shared = variable("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
-    let folder = variable("CORETALLY_CACHE").or(shared.map(|shared| shared.join("coretally")));
-    Ok(std::path::absolute(folder.context(
-        "there is no home folder; set CORETALLY_CACHE",
-    )?)?)
-}
-
-fn hash(value: impl Hash) -> String {
-    format!(
-        "{:016x}",
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-    )
-}
-
-fn lock(folder: &Path) -> io::Result<File> {
-    fs::create_dir_all(folder)?;
-    let file = File::create(folder.join("lock"))?;
-    file.lock()?;
-    Ok(file)
-}
-
-/// Files that are up to date keep their times, so that cargo does not build them again.
-fn unpack(package: &Path) -> io::Result<()> {
-    for (name, text) in SOURCES {
-        let path = package.join(name);
-        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
-            fs::create_dir_all(path.parent().unwrap_or(package))?;
-            fs::write(path, text)?;
-        }
-    }
-    Ok(())
+    fs::write(stamp, hash).with_context(cannot_write)?;
+    Ok(folder.clone())
 }
 
 /// The flags are LLVM's own, and may change with any release of Rust.
 fn check(folder: &Path, package: &Path) -> Result<()> {
-    let target = Target::of_package(package.join("check/Cargo.toml"));
+    let target = Target::of_package(&package.join("check"), None);
     let program = target.find()?.build(folder)?;
     let (machine, description) = load_described("pu:1")?;
     let setup = Settings::default().setup(&machine, true)?;

@@ -22,19 +22,19 @@ const MAX_CYCLES: u64 = 20_000_000_000;
 #[command(next_help_heading = "The model")]
 pub(crate) struct Settings {
     /// Seeds the jitter and the program's hash tables [default: 0]
-    #[arg(long, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     seed: Option<u64>,
     /// Let loads overlap as far as the machine allows; by default, each waits for the one before
-    #[arg(long)]
+    #[arg(long, global = true)]
     overlap: bool,
     /// Costs in JSON, or a saved `coretally matrix` that sets those of memory; may be repeated
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub(crate) costs: Vec<PathBuf>,
     /// The cycles that the workers of a phase by duration get, all together [default: 100M]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
     phase_cycles: Option<u64>,
     /// Stop the program once all threads together have run for this many cycles [default: 20G]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
     max_cycles: Option<u64>,
 }
 

@@ -154,6 +154,17 @@ impl Output {
             .unwrap_or(Format::Text)
     }
 
+    /// For a text that has no other format.
+    pub(crate) fn write_plain(&self, text: &str) -> Result<()> {
+        match self.format() {
+            Format::Text => self.write(text),
+            other => Err(wrong_usage(format!(
+                "this is plain text, and cannot be written as {}",
+                other.name()
+            ))),
+        }
+    }
+
     pub(crate) fn write(&self, text: &str) -> Result<()> {
         if let Some(path) = self.file() {
             return Ok(write_whole(path, |file| file.write_all(text.as_bytes()))?);

@@ -6,6 +6,7 @@ mod confined;
 mod doctor;
 mod explain;
 #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod manual;
 mod model;
 mod output;
 mod saved;

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use coretally::internal::is_modelled;
 use coretally::{Buffer, Error, Report, Worker};
 
 pub(super) use self::kernels::Pattern;
@@ -16,16 +17,20 @@ use super::{Job, label_size};
 
 /// In elements: long enough to hide the prefetchers' start and a fence, short enough to end a window on time.
 const MAX_BLOCK: usize = 256 << 10;
+/// A modelled window is short, and the model has no prefetcher.
+const MODELLED_BLOCK: usize = 2 << 10;
 const TRIAL_BLOCKS: usize = 4;
 const TRIAL_ROUNDS: usize = 9;
 /// A wider kernel must save this share of the time, so that noise does not decide between equals.
 const CLEAR_WIN: f64 = 0.08;
 
+type Array = Buffer<[f64; STEP]>;
+
 /// One worker's arrays. Those that the pattern does not use are absent.
 struct Arrays {
     pattern: Pattern,
-    target: Option<Buffer<f64>>,
-    sources: Vec<Buffer<f64>>,
+    target: Option<Array>,
+    sources: Vec<Array>,
     block: usize,
     blocks: usize,
     /// Blocks done, and the sum of what the kernel returned for them.
@@ -45,6 +50,10 @@ pub(super) fn run(job: &Job, pattern: Pattern) -> Result<Report, Error> {
         worker.barrier();
         let kernel = *fastest.wait();
         worker.set_label("kernel", kernel.describe(pattern));
+        if is_modelled() {
+            // Or the short window would also count the dirty lines that the set-up left.
+            (0..arrays.blocks).for_each(|_| arrays.step(kernel));
+        }
 
         job.stage(worker, "measuring");
         let block_bytes = (arrays.block * size_of::<f64>()) as u64;
@@ -75,7 +84,12 @@ impl Arrays {
     fn new(job: &Job, worker: &Worker, pattern: Pattern) -> Self {
         let count = pattern.sources() + usize::from(pattern.writes());
         let steps = job.pieces(worker, count * STEP * size_of::<f64>());
-        let blocks = steps.div_ceil(MAX_BLOCK / STEP);
+        let longest = if is_modelled() {
+            MODELLED_BLOCK
+        } else {
+            MAX_BLOCK
+        };
+        let blocks = steps.div_ceil(longest / STEP);
         let block = steps / blocks * STEP;
         label_size(worker, count * blocks * block * size_of::<f64>());
         worker.set_label(
@@ -83,14 +97,9 @@ impl Arrays {
             format!("{} KiB of each array", (block * size_of::<f64>()) >> 10),
         );
 
-        let target = pattern.writes().then(|| worker.buffer(blocks * block, 0.0));
-        let source = |number| {
-            let mut array = worker.buffer(blocks * block, 0.0);
-            (0..)
-                .zip(array.iter_mut())
-                .for_each(|(index, x)| *x = source_value(number, index));
-            array
-        };
+        let array = |step| worker.buffer(blocks * block / STEP, step);
+        let target = pattern.writes().then(|| array([0.0; STEP]));
+        let source = |number| array(std::array::from_fn(|index| source_value(number, index)));
         Self {
             pattern,
             target,
@@ -109,12 +118,12 @@ impl Arrays {
         let source = |number| {
             self.sources
                 .get(number)
-                .map_or(&[][..], |a: &Buffer<_>| &a[range.clone()])
+                .map_or(&[][..], |a: &Array| &a.as_flattened()[range.clone()])
         };
         let target = self
             .target
             .as_mut()
-            .map_or(&mut [][..], |a| &mut a[range.clone()]);
+            .map_or(&mut [][..], |a| &mut a.as_flattened_mut()[range.clone()]);
         self.sum += kernel.run(self.pattern, target, [source(0), source(1)]) as u64;
         self.done += 1;
     }
@@ -137,7 +146,7 @@ impl Arrays {
         let visited = self.visited();
         self.target
             .iter_mut()
-            .for_each(|target| target[visited.clone()].fill(0.0));
+            .for_each(|target| target.as_flattened_mut()[visited.clone()].fill(0.0));
         (self.done, self.sum) = (0, 0);
         let fastest = trials.into_iter().reduce(|narrow, wide| {
             match wide.1 < narrow.1.mul_f64(1.0 - CLEAR_WIN) {
@@ -158,6 +167,7 @@ impl Arrays {
             Pattern::Copy => source_value(0, index),
             Pattern::Triad => source_value(0, index) + SCALAR * source_value(1, index),
         };
-        self.visited().all(|index| target[index] == expected(index))
+        self.visited()
+            .all(|index| target.as_flattened()[index] == expected(index))
     }
 }

@@ -50,6 +50,10 @@ impl Choices {
         }
         Ok(arms)
     }
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = String> {
+        words(&self.threads, &self.pin, &self.memory)
+    }
 }
 
 /// Commas belong to a list of CPUs, so they can't part pins as they do threads.

@@ -79,6 +79,11 @@ impl Flags {
         let events = self.events.iter().map(|names| format!("--events={names}"));
         single.into_iter().flatten().chain(events)
     }
+
+    /// The arguments that say what runs.
+    pub(crate) fn words(&self) -> impl Iterator<Item = String> {
+        self.shared_words(self.size).chain(self.choices.flags())
+    }
 }
 
 fn workload_parser() -> impl TypedValueParser<Value = Workload> {

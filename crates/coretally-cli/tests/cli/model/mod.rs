@@ -1,4 +1,5 @@
-//! `coretally model`, on the programs in `scenarios/`. The first test to start builds them.
+//! `coretally model`, on the programs in `scenarios/` and on the built-in workloads. The first test
+//! that needs either builds it.
 
 mod faults;
 mod library;
@@ -11,9 +12,9 @@ use assert_cmd::Command;
 
 use crate::support::coretally;
 
-/// The command with these flags, on the scenario that these words choose.
-fn model(flags: &str, scenario: &str) -> Command {
-    let mut command = coretally("model --locked -p coretally-scenarios");
+/// The command with these flags, by default on `opteron-48`.
+fn modelling(flags: &str) -> Command {
+    let mut command = coretally("model");
     command.env(
         "CORETALLY_CACHE",
         Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
@@ -22,6 +23,12 @@ fn model(flags: &str, scenario: &str) -> Command {
         command.args(["--machine", "opteron-48"]);
     }
     command.args(flags.split_whitespace());
+    command
+}
+
+/// The same, on the scenario that these words choose.
+fn model(flags: &str, scenario: &str) -> Command {
+    let mut command = modelling(&format!("--locked -p coretally-scenarios {flags}"));
     command.arg("--").args(scenario.split_whitespace());
     command
 }

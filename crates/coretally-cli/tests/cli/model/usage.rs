@@ -1,6 +1,6 @@
 use std::fs;
 
-use super::{json, model};
+use super::{json, model, modelling};
 use crate::support::{assert_fails, coretally, text};
 
 #[test]
@@ -8,6 +8,19 @@ fn a_target_that_is_not_there_lists_those_that_are() {
     let choice = "-p coretally-scenarios --bin scenarios";
     assert_fails(&mut model("--bin other", ""), 2, choice);
     assert_fails(&mut model("--bench other", ""), 2, "no bench target");
+}
+
+#[test]
+fn a_workload_that_cannot_run_is_refused_before_anything_is_built() {
+    for (flags, message) in [
+        ("--bin other bench kv", "--bench NAME"),
+        ("bench kv --threads 49", "49"),
+        ("bench read --memory local,node8", "node 8"),
+        ("bench counters --size 1M", "leave --size out"),
+        ("bench read --margin 5%", "for a comparison"),
+    ] {
+        assert_fails(modelling(flags).env("PATH", ""), 2, message);
+    }
 }
 
 #[test]

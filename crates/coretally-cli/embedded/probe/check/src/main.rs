@@ -1,0 +1,1 @@
+../../../../../coretally-probe/standalone/check.rs

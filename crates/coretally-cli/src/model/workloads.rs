@@ -1,0 +1,39 @@
+//! The built-in workloads, as a program for a modelled machine.
+
+use std::path::Path;
+
+use anyhow::Result;
+use coretally::Pin;
+use coretally::internal::Machine;
+use coretally_workloads::Plan;
+
+use super::cargo::{self, Program, Target};
+use super::embedded::WORKLOADS;
+use crate::output::tell;
+
+/// Refuses now what the program would refuse after its build.
+pub(crate) fn check(plan: &Plan, machine: &Machine) -> Result<()> {
+    for arm in &plan.arms {
+        let workers = machine.seat(arm.pin.as_ref().unwrap_or(&Pin::Compact), arm.threads)?;
+        machine.homes(arm.memory.unwrap_or_default(), &workers)?;
+    }
+    Ok(())
+}
+
+/// Builds them against the probe in `probe_folder`.
+pub(crate) fn build(probe_folder: &Path) -> Result<Program> {
+    let sources = WORKLOADS.unpack(&cargo::toolchain()?)?;
+    if sources.is_new {
+        let folder = sources.folder.display();
+        tell(
+            "note",
+            &format!("building the workloads, once, in {folder}"),
+        );
+    }
+    let features = cfg!(feature = "vendored").then_some("coretally/vendored");
+    let target = Target::of_package(&sources.package, features);
+    Ok(Program {
+        name: "bench".into(),
+        ..target.find()?.build(probe_folder)?
+    })
+}
