@@ -4,7 +4,7 @@ use std::process::Command;
 
 use coretally::Report;
 use coretally::internal::units::GIB;
-use coretally_benches::{Goal, coretally, interleave, judge, output_of, show};
+use coretally_benches::{Goal, coretally, interleave, output_of, row, run_parts, show};
 
 fn ours(workload: &str) -> f64 {
     let arguments = "--threads 1 --size 1GB --duration 300ms --format json".split(' ');
@@ -24,21 +24,19 @@ fn likwid(kernel: &str) -> f64 {
     rate.unwrap().trim().parse::<f64>().unwrap() * 1e6 / GIB
 }
 
+fn race(workload: &str, kernel: &str) {
+    let [ours, peer] = interleave(11, [&mut || ours(workload), &mut || likwid(kernel)]);
+    let what = format!("bandwidth of `{workload}`");
+    let against = format!("likwid-bench `{kernel}`");
+    show(&against, peer.median(), "GiB/s");
+    row(&what, &against, ours.over(&peer), "x", Goal::AtLeast(0.95));
+}
+
 fn main() {
-    let wanted: Vec<_> = std::env::args()
-        .skip(1)
-        .filter(|a| !a.starts_with('-'))
-        .collect();
-    for (workload, kernel) in [
-        ("read", "load_avx"),
-        ("write", "store_mem_avx"),
-        ("copy", "copy_mem_avx"),
-        ("triad", "stream_mem_avx_fma"),
-    ] {
-        if wanted.is_empty() || wanted.iter().any(|name| name == workload) {
-            let [ours, peer] = interleave(11, [&mut || ours(workload), &mut || likwid(kernel)]);
-            show(&format!("likwid-bench {kernel}"), peer.median(), "GiB/s");
-            judge(workload, ours.over(&peer), "x", Goal::AtLeast(0.95));
-        }
-    }
+    run_parts(&[
+        ("read", &|| race("read", "load_avx")),
+        ("write", &|| race("write", "store_mem_avx")),
+        ("copy", &|| race("copy", "copy_mem_avx")),
+        ("triad", &|| race("triad", "stream_mem_avx_fma")),
+    ]);
 }

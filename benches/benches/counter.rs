@@ -4,8 +4,9 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use coretally::internal::units::counted;
 use coretally::{Counter, Runtime, Stats};
-use coretally_benches::{Goal, interleave, judge, show};
+use coretally_benches::{Goal, interleave, row, show};
 
 const ADDS: u64 = 1 << 20;
 const UNROLLED: u64 = 8;
@@ -63,21 +64,20 @@ fn main() {
                 &mut || ns_per_add(threads, || adding(|| prometheus.inc())),
             ],
         );
-        let at = |what| format!("{what}, threads {threads}");
-        show(&at("plain += 1"), plain.median(), "ns");
-        judge(
-            &at("Counter::add"),
-            held.over(&plain),
-            "x plain",
-            Goal::AtMost(1.1),
-        );
         show(
-            &at("Stats::with, then Counter::add"),
-            looked_up.over(&plain),
-            "x plain",
+            &format!("a plain += 1, threads {threads}"),
+            plain.median(),
+            "ns",
         );
-        show(&at("fast-counter"), fast.over(&plain), "x plain");
-        show(&at("metrics"), metrics.over(&plain), "x plain");
-        show(&at("prometheus"), prometheus.over(&plain), "x plain");
+        for (what, ns, goal) in [
+            ("`Counter::add`", held, Goal::AtMost(1.1)),
+            ("`Stats::with` for every add", looked_up, Goal::None),
+            ("fast-counter's add", fast, Goal::None),
+            ("metrics' add", metrics, Goal::None),
+            ("prometheus' add", prometheus, Goal::None),
+        ] {
+            let what = format!("{what}, {}", counted(threads, "thread"));
+            row(&what, "a plain `+= 1`", ns.over(&plain), "x", goal);
+        }
     }
 }

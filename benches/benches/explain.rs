@@ -8,26 +8,23 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use coretally_benches::{Goal, coretally, interleave, judge, output_of, show};
+use coretally_benches::{Goal, coretally, interleave, output_of, row, run_parts, show};
 
 const ROUNDS: usize = 3;
 const FLAGS: [&str; 4] = ["--cores", "16", "--coherence", "--cpu-scheduling"];
 
 fn main() {
-    let parts = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
-    let wants = |part| parts.is_empty() || parts.iter().any(|word| word == part);
-    if wants("lines") {
-        lines();
-    }
-    let Some(data) = std::env::var_os("CORETALLY_DATA") else {
-        return println!("The views of traces are not measured: set CORETALLY_DATA.");
-    };
-    let sample = Path::new(&data).join("drmemtrace/samples/threadsig.x86_64");
-    if wants("cache") {
-        cache(&sample);
-    }
-    if wants("growth") {
-        growth(&sample);
+    run_parts(&[
+        ("lines", &lines),
+        ("cache", &|| on_sample("`cache`", cache)),
+        ("growth", &|| on_sample("ten copies of a trace", growth)),
+    ]);
+}
+
+fn on_sample(what: &str, measure: fn(&Path)) {
+    match std::env::var_os("CORETALLY_DATA") {
+        Some(data) => measure(&Path::new(&data).join("drmemtrace/samples/threadsig.x86_64")),
+        None => row(what, "needs `CORETALLY_DATA`", f64::NAN, "", Goal::None),
     }
 }
 
@@ -81,13 +78,10 @@ fn cache(sample: &Path) {
     );
     let mut ours = Job::view("cache", sample, &FLAGS);
     let ratio = race(ROUNDS, ["unzip -p", "cache"], [&mut unzip, &mut ours]);
-    judge("cache over unzip -p", ratio, "x", Goal::AtMost(0.47));
-    judge(
-        "cache, peak memory",
-        ours.megabytes,
-        "MB",
-        Goal::AtMost(100.0),
-    );
+    let what = "time of `cache`";
+    row(what, "`unzip -p`", ratio, "x", Goal::AtMost(0.47));
+    let what = "peak memory of `cache`";
+    row(what, "none", ours.megabytes, " MB", Goal::AtMost(100.0));
 }
 
 fn lines() {
@@ -103,14 +97,10 @@ fn lines() {
         ["lines, 1 M samples", "perf c2c report"],
         [&mut ours, &mut perf],
     );
-    judge("perf c2c report over lines", ratio, "x", Goal::AtLeast(3.0));
-    let memory = ours.megabytes / perf.megabytes;
-    judge(
-        "lines over perf c2c report, memory",
-        memory,
-        "x",
-        Goal::AtMost(1.0),
-    );
+    let (against, memory) = ("`perf c2c report`", ours.megabytes / perf.megabytes);
+    row("speed of `lines`", against, ratio, "x", Goal::AtLeast(3.0));
+    let what = "peak memory of `lines`";
+    row(what, against, memory, "x", Goal::AtMost(1.0));
 
     let longer = scratch("tenfold.data");
     repeat_samples(&file, &longer, 10);
@@ -130,16 +120,17 @@ fn growth(sample: &Path) {
             std::os::unix::fs::symlink(&trace, link).expect("a link");
         }
     }
-    for view in ["cache", "lines", "routines", "blocks"] {
-        tenfold(1, view, "threads", [sample, &copies], &FLAGS);
+    // The slower views get fewer rounds, to bound the time.
+    for (view, rounds) in [("cache", 5), ("lines", 1), ("routines", 1), ("blocks", 1)] {
+        tenfold(rounds, view, "threads", [sample, &copies], &FLAGS);
     }
 }
 
 fn tenfold(rounds: usize, view: &str, what: &str, inputs: [&Path; 2], flags: &[&str]) {
     let mut jobs = inputs.map(|input| Job::view(view, input, flags));
-    let name = format!("{view}, ten times the {what}");
+    let name = format!("time of `{view}` on ten times the {what}");
     let ratio = race(rounds, [view, &name], jobs.each_mut());
-    judge(&name, ratio, "x", Goal::AtMost(10.0));
+    row(&name, "the usual input", ratio, "x", Goal::AtMost(10.0));
 }
 
 fn scratch(name: &str) -> PathBuf {

@@ -1,11 +1,17 @@
 //! The reducers and the report at 128 and at 1,024 workers, for tracking from change to change.
 
+use std::time::Duration;
+
 use coretally::internal::Machine;
 use coretally::{Field, Runtime};
 use criterion::{BenchmarkId, Criterion, Throughput};
 
 fn main() {
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
+    let mut criterion = Criterion::default()
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
     let cpu = Machine::this().unwrap().cpus[0].id.to_string();
     let mut group = criterion.benchmark_group("report");
     for workers in [128, 1024] {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use coretally::{Counter, Runtime, Stats, region, snapshot};
-use coretally_benches::{Goal, interleave, judge, show};
+use coretally_benches::{Goal, interleave, row, show};
 use tracing_subscriber::Registry;
 
 const CALLS: u32 = 20_000;
@@ -53,18 +53,17 @@ fn at_depth(depth: u32, work: &mut dyn FnMut() -> f64) -> f64 {
 }
 
 fn regions() {
-    let names: Vec<_> = (0..1000).map(|number| format!("region {number}")).collect();
-    let mut random = 1_u64;
+    // The names lie side by side, as a program's literals do, and are drawn before the clock runs.
+    let text = String::from_iter((0..1000).map(|number| format!("region {number}\n")));
+    let names = Vec::from_iter(text.lines());
+    let mut random = fastrand::Rng::with_seed(48);
     let mut any_name = || {
-        ns_per_call(|| {
-            random = random
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1);
-            region(&names[(random >> 33) as usize % 1000], || ());
-        })
+        let drawn = Vec::from_iter((0..CALLS).map(|_| names[random.usize(..names.len())]));
+        let mut drawn = drawn.iter();
+        ns_per_call(|| region(drawn.next().unwrap(), || ()))
     };
-    let mut names = names.iter().cycle();
-    let mut many_names = || ns_per_call(|| region(names.next().unwrap(), || ()));
+    let mut in_turn = names.iter().cycle();
+    let mut many_names = || ns_per_call(|| region(in_turn.next().unwrap(), || ()));
     fn one_name() -> f64 {
         ns_per_call(|| region("inner", || ()))
     }
@@ -105,36 +104,22 @@ fn regions() {
         ],
     );
     show("two bare tick reads", bare.median(), "ns");
-    judge(
-        "a nested region",
-        nested.over(&bare),
-        "x bare",
-        Goal::AtMost(1.25),
-    );
-    judge(
-        "  with 1,000 names",
-        many.over(&nested),
-        "x that",
-        Goal::AtMost(1.5),
-    );
-    show(
-        "  with 1,000 names in random order",
-        shuffled.over(&nested),
-        "x that",
-    );
-    judge(
-        "  at depth 100",
-        deep.over(&nested),
-        "x that",
-        Goal::AtMost(1.5),
-    );
-    show("firestorm", firestorm.over(&bare), "x bare");
-    show("hotpath", hotpath.over(&bare), "x bare");
-    show(
-        "tracing, with a registry and no layer",
-        tracing.over(&bare),
-        "x bare",
-    );
+    for (what, ns, goal) in [
+        ("a nested region", &nested, Goal::AtMost(1.25)),
+        ("firestorm's section", &firestorm, Goal::None),
+        ("hotpath's block", &hotpath, Goal::None),
+        ("tracing's span, with no layer", &tracing, Goal::None),
+    ] {
+        row(what, "two bare tick reads", ns.over(&bare), "x", goal);
+    }
+    for (what, ns) in [
+        ("a region among 1,000 names in turn", many),
+        ("a region among 1,000 names in random order", shuffled),
+        ("a region at depth 100", deep),
+    ] {
+        let ratio = ns.over(&nested);
+        row(what, "a nested region", ratio, "x", Goal::AtMost(1.5));
+    }
 }
 
 fn ns_per_op(runtime: &Runtime, op: impl Fn(u64) -> u64 + Sync) -> f64 {
@@ -159,14 +144,10 @@ fn sampling(runtime: &Runtime) {
             ns_per_op(&sampled, op)
         }],
     );
-    show("an op", plain.median(), "ns");
+    let against = format!("a plain op of {:.0} ns", plain.median());
     let lost = 100.0 * (1.0 - plain.over(&sampled));
-    judge(
-        "  its throughput lost to latency sampling",
-        lost,
-        "%",
-        Goal::AtMost(2.0),
-    );
+    let what = "throughput lost to latency sampling";
+    row(what, &against, lost, "%", Goal::AtMost(2.0));
 }
 
 #[derive(Stats)]
@@ -194,10 +175,6 @@ fn snapshots(runtime: &Runtime) {
     };
     let [alone, read] = interleave(101, [&mut || writing(false), &mut || writing(true)]);
     let slower = 100.0 * (read.over(&alone) - 1.0);
-    judge(
-        "a writer slowed by a snapshot every 10 ms",
-        slower,
-        "%",
-        Goal::AtMost(1.0),
-    );
+    let what = "a writer's slowdown by a snapshot every 10 ms";
+    row(what, "no snapshots", slower, "%", Goal::AtMost(1.0));
 }

@@ -10,7 +10,7 @@ use std::{env, io, thread};
 
 use coretally::internal::units::parse_duration;
 use coretally::{Compare, Runtime, Verdict};
-use coretally_benches::{Goal, judge, output_of, show};
+use coretally_benches::{Goal, output_of, row};
 use criterion::Criterion;
 
 const TRIALS: usize = 100;
@@ -58,40 +58,44 @@ fn run_parts(words: &[&str]) {
 
     for (part, steps, is_busy) in PARTS {
         let _neighbour = is_busy.then(Neighbour::start);
+        let (what, counted, goal): (_, &[_], _) = match steps {
+            STEPS => (
+                "identical arms called faster or slower",
+                &[Verdict::Faster, Verdict::Slower],
+                Goal::AtMost(5.0),
+            ),
+            _ => (
+                "10% slowdowns found",
+                &[Verdict::Slower],
+                Goal::AtLeast(90.0),
+            ),
+        };
+        let beside = if is_busy {
+            ", beside a busy process"
+        } else {
+            ""
+        };
+        let peer = is_chosen("criterion").then(|| {
+            let (share, seconds) =
+                trials(CRITERION_TRIALS, counted, || by_criterion(steps, budget));
+            format!("criterion, {share:.0}% in {seconds:.2} s each")
+        });
         if is_chosen(part) {
-            trials(part, steps, TRIALS, || by_coretally(steps, budget));
-        }
-        if is_chosen("criterion") {
-            let name = format!("criterion, {part}");
-            trials(&name, steps, CRITERION_TRIALS, || {
-                by_criterion(steps, budget)
-            });
+            let (share, seconds) = trials(TRIALS, counted, || by_coretally(steps, budget));
+            let what = format!("{what}{beside}, in {seconds:.2} s each");
+            row(&what, &peer.unwrap_or_default(), share, "%", goal);
+        } else if let Some(peer) = peer {
+            println!("{what}{beside}: {peer}");
         }
     }
 }
 
-fn trials(name: &str, steps: u32, count: usize, compare: impl Fn() -> Verdict) {
+/// How many in a hundred verdicts are among `counted`, and the seconds that each takes.
+fn trials(count: usize, counted: &[Verdict], compare: impl Fn() -> Verdict) -> (f64, f64) {
     let start = Instant::now();
-    let verdicts: Vec<_> = (0..count).map(|_| compare()).collect();
-    let (what, counted, goal): (_, &[_], _) = match steps {
-        STEPS => (
-            "false verdicts",
-            &[Verdict::Faster, Verdict::Slower],
-            Goal::AtMost(5.0),
-        ),
-        _ => ("slowdowns found", &[Verdict::Slower], Goal::AtLeast(90.0)),
-    };
-    let hits = verdicts.iter().filter(|v| counted.contains(v)).count();
-    let (what, percent) = (
-        format!("{name}: {what} ({hits} of {count})"),
-        (100 * hits / count) as f64,
-    );
-    match count {
-        TRIALS => judge(&what, percent, "%", goal),
-        _ => show(&what, percent, "%"),
-    }
-    let seconds = start.elapsed().as_secs_f64() / count as f64;
-    show(&format!("{name}: one comparison"), seconds, "s");
+    let hits = (0..count).filter(|_| counted.contains(&compare())).count();
+    let seconds = start.elapsed().as_secs_f64();
+    ((100 * hits) as f64 / count as f64, seconds / count as f64)
 }
 
 fn by_coretally(steps: u32, budget: Duration) -> Verdict {

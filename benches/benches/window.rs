@@ -7,7 +7,7 @@ use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use coretally::{Field, Phase, Runtime, Worker};
-use coretally_benches::{Goal, Samples, interleave, judge, show};
+use coretally_benches::{Goal, Samples, interleave, row, show};
 
 fn main() {
     empty_op();
@@ -33,12 +33,8 @@ fn empty_op() {
         phase.figure("ns_per_op").value().unwrap()
     };
     let [ns] = interleave(21, [&mut ns]);
-    judge(
-        "an empty op under measure",
-        ns.median(),
-        "ns",
-        Goal::AtMost(1.0),
-    );
+    let what = "an empty op under `measure`";
+    row(what, "no cost", ns.median(), " ns", Goal::AtMost(1.0));
 }
 
 /// Three cycles each on x86-64 cores since Nehalem and Zen.
@@ -63,8 +59,8 @@ fn known_cycles() {
         (phase.figure("cycles_per_op").value().unwrap() / 3.0 - 100.0).abs()
     };
     let [errors] = interleave(21, [&mut error]);
-    let what = "100 dependent multiplies, distance from 300 cycles";
-    judge(what, errors.median(), "%", Goal::AtMost(5.0));
+    let what = "error of cycles per op, 100 dependent multiplies";
+    row(what, "300 cycles", errors.median(), "%", Goal::AtMost(5.0));
     show(
         "  the worst of 21 runs",
         errors.0.into_iter().fold(0.0, f64::max),
@@ -88,11 +84,8 @@ fn overrun() {
         phase.elapsed().as_secs_f64() * 1e3 - 50.0
     };
     let [over] = interleave(11, [&mut ms_over]);
-    show(
-        "overrun of a 50 ms window whose op turns to 1 ms",
-        over.median(),
-        "ms",
-    );
+    let what = "overrun of a 50 ms window whose op turns slow";
+    row(what, "one op, 1 ms", over.median(), " ms", Goal::None);
 }
 
 fn start_skew() {
@@ -117,13 +110,9 @@ fn start_skew() {
         (starts[0].max(starts[1]) - starts[0].min(starts[1])).as_nanos() as f64
     };
     let [ours, standard] = interleave(201, [&mut ours, &mut standard]);
-    judge(
-        "start skew of 2 workers",
-        ours.median(),
-        "ns",
-        Goal::AtMost(100.0),
-    );
-    show("  with std::sync::Barrier", standard.median(), "ns");
+    let against = format!("`std::sync::Barrier`, {:.0} ns", standard.median());
+    let what = "start skew of 2 workers";
+    row(what, &against, ours.median(), " ns", Goal::AtMost(100.0));
 }
 
 /// From building the runtime to the text and the JSON.
@@ -154,21 +143,13 @@ fn set_up_and_report() {
             &mut || whole_run_ms(1024),
         ],
     );
-    judge(
-        "set-up and report, 2 workers",
-        two.median(),
-        "ms",
-        Goal::AtMost(50.0),
-    );
+    let what = "set-up and report, 2 workers";
+    row(what, "no cost", two.median(), " ms", Goal::AtMost(50.0));
     show("  128 workers", some.median(), "ms");
     show("  1,024 workers", many.median(), "ms");
     let per_worker =
         |ms: Samples, workers: f64| Samples(ms.0.iter().map(|ms| ms / workers).collect());
     let growth = per_worker(many, 1024.0).over(&per_worker(some, 128.0));
-    judge(
-        "  per worker, 1,024 against 128",
-        growth,
-        "x",
-        Goal::AtMost(1.25),
-    );
+    let what = "set-up and report per worker, 1,024 workers";
+    row(what, "128 workers", growth, "x", Goal::AtMost(1.25));
 }

@@ -58,7 +58,11 @@ pub fn row(what: &str, against: &str, value: f64, unit: &str, goal: Goal) {
         Goal::AtLeast(least) => (format!("at least {least}{unit}"), verdict(value >= least)),
         Goal::None => Default::default(),
     };
-    let value = number(value);
+    // Two decimals are more than the drift allows, and a count needs none.
+    let value = match (value * 100.0).round() / 100.0 {
+        rounded if rounded.is_finite() => rounded.to_string(),
+        _ => "n/a".into(),
+    };
     println!("| {what} | {against} | {value}{unit} | {goal} | {verdict} |");
 }
 
