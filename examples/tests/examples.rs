@@ -82,7 +82,7 @@ fn placements() {
 
 #[test]
 fn two_maps() {
-    let expected = ["dashmap", "CORETALLY_DURATION", "list's verdict: "];
+    let expected = ["role reader", "CORETALLY_DURATION", "list's verdict: "];
     assert_prints(env!("CARGO_BIN_EXE_two_maps"), &expected);
 }
 

@@ -17,6 +17,9 @@ mod model;
 
 mod commands;
 
+#[cfg(test)]
+mod listing;
+
 use std::process::ExitCode;
 
 use clap::Parser;

@@ -1,4 +1,4 @@
-//! Compares two concurrent maps.
+//! Compares two concurrent maps, with one writer among the readers.
 
 use std::time::Duration;
 
@@ -8,10 +8,19 @@ use dashmap::DashMap;
 
 const KEYS: u64 = 50_000;
 
-fn lookups(get: impl Fn(u64) -> Option<u64> + Sync) -> Result<Report, Error> {
+fn mixed(
+    get: impl Fn(u64) -> Option<u64> + Sync,
+    put: impl Fn(u64) + Sync,
+) -> Result<Report, Error> {
     Runtime::pinned().run(|worker| {
         let mut keys = fastrand::Rng::with_seed(worker.index() as u64);
-        worker.measure("get", || get(keys.u64(..KEYS)));
+        if worker.index() == 1 {
+            worker.set_role("writer");
+            worker.measure("mixed", || put(keys.u64(..KEYS)));
+        } else {
+            worker.set_role("reader");
+            worker.measure("mixed", || get(keys.u64(..KEYS)));
+        }
     })
 }
 
@@ -20,9 +29,16 @@ fn main() -> Result<(), Error> {
     let skiplist: SkipMap<u64, u64> = (0..KEYS).map(|key| (key, key)).collect();
 
     let quick = Compare::new().budget(Duration::from_secs(3)).margin(0.05);
-    let comparison = quick.run("get", &["dashmap", "skiplist"], |&name| match name {
-        "dashmap" => lookups(|key| dashmap.get(&key).map(|value| *value)),
-        _ => lookups(|key| skiplist.get(&key).map(|entry| *entry.value())),
+    let by_reads = quick.role("reader");
+    let comparison = by_reads.run("mixed", &["dashmap", "skiplist"], |&name| match name {
+        "dashmap" => mixed(
+            |key| dashmap.get(&key).map(|value| *value),
+            |key| _ = dashmap.insert(key, key),
+        ),
+        _ => mixed(
+            |key| skiplist.get(&key).map(|entry| *entry.value()),
+            |key| _ = skiplist.insert(key, key),
+        ),
     })?;
     println!("{comparison}\n");
 

@@ -1,17 +1,14 @@
-//! One module for each command.
+//! A module for each command, and one for the four views.
 
 mod bench;
-mod blocks;
-mod cache;
 mod diff;
 mod doctor;
-mod lines;
 mod manual;
 mod matrix;
 mod model;
 mod report;
-mod routines;
 mod topology;
+mod views;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -50,13 +47,13 @@ enum Command {
     /// What changed between two saved results; can fail past a threshold
     Diff(diff::Diff),
     /// Which cache misses: run a trace on a hierarchy of caches
-    Cache(cache::Cache),
+    Cache(views::Cache),
     /// Which cache lines are fought over, and by whom
-    Lines(lines::Lines),
+    Lines(views::Lines),
     /// Which function pays
-    Routines(routines::Routines),
+    Routines(views::Routines),
     /// Which basic blocks are hot
-    Blocks(blocks::Blocks),
+    Blocks(views::Blocks),
     /// Run a cargo target or a built-in workload on a modelled machine
     Model(Box<model::Model>),
     /// Print the script that makes a shell complete these commands and flags

@@ -73,16 +73,22 @@ impl Measured for Comparison {
             arm.conditions().into_iter().map(of_arm)
         });
         let phase = ("the phase".into(), self.phase().into());
-        [phase].into_iter().chain(baseline).chain(own).collect()
+        let role = self.role().map(|role| ("the role".into(), role.into()));
+        [phase]
+            .into_iter()
+            .chain(role)
+            .chain(baseline)
+            .chain(own)
+            .collect()
     }
 
     fn subjects(&self) -> Vec<Subject> {
         let names = numbered(self.arms().iter().map(Arm::name));
-        let subject = |(name, arm)| Subject {
-            name,
-            figures: figures(arm),
-        };
-        names.into_iter().zip(self.arms()).map(subject).collect()
+        let subjects = names.into_iter().zip(self.arms()).flat_map(|(name, arm)| {
+            let roles = arm.roles().map(|(role, figures)| (role, figures.clone()));
+            Subject::with_roles(name, figures(arm), roles)
+        });
+        subjects.collect()
     }
 }
 
@@ -98,9 +104,9 @@ fn figures(arm: &Arm) -> Vec<(String, Figure)> {
 }
 
 fn tidy(comparison: &Comparison) -> Table {
-    let mut table = Table::of_figures(["phase", "arm", "threads", "verdict", "chip"]);
+    let mut table = Table::of_figures(["phase", "arm", "threads", "verdict", "chip", "role"]);
     for arm in comparison.arms() {
-        let key = |chip: String| {
+        let key = |chip: String, role: &str| {
             let (threads, verdict) = (arm.threads().to_string(), arm.verdict().to_string());
             [
                 comparison.phase().into(),
@@ -108,16 +114,22 @@ fn tidy(comparison: &Comparison) -> Table {
                 threads,
                 verdict,
                 chip,
+                role.into(),
             ]
         };
         let ends = [("speedup_low", arm.low()), ("speedup_high", arm.high())];
         let ends = ends.map(|(name, end)| (name.into(), Figure::new(end, Source::Software)));
         for (name, figure) in figures(arm).into_iter().chain(ends) {
-            table.figure_row(key(String::new()), &name, &figure);
+            table.figure_row(key(String::new(), ""), &name, &figure);
         }
         for (chip, figures) in arm.chips() {
             for (name, figure) in figures {
-                table.figure_row(key(chip.to_string()), name, figure);
+                table.figure_row(key(chip.to_string(), ""), name, figure);
+            }
+        }
+        for (role, figures) in arm.roles() {
+            for (name, figure) in figures {
+                table.figure_row(key(String::new(), role), name, figure);
             }
         }
     }

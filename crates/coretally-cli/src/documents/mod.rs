@@ -5,6 +5,7 @@ pub(crate) mod matrix;
 mod run;
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use coretally::Figure;
 use coretally::internal::{Machine, Page, Part};
@@ -26,10 +27,25 @@ pub(crate) trait Measured: Kind {
     fn subjects(&self) -> Vec<Subject>;
 }
 
-/// Something that was measured. No other in its result has its name.
+/// Something that was measured.
 pub(crate) struct Subject {
     pub(crate) name: String,
     pub(crate) figures: Vec<(String, Figure)>,
+}
+
+impl Subject {
+    /// A phase or an arm, and then each of its roles, as in `get/reader`.
+    fn with_roles<F: IntoIterator<Item = (String, Figure)>>(
+        name: String,
+        figures: Vec<(String, Figure)>,
+        roles: impl IntoIterator<Item = (impl Display, F)>,
+    ) -> Vec<Self> {
+        let roles = Vec::from_iter(roles.into_iter().map(|(role, figures)| Self {
+            name: format!("{name}/{role}"),
+            figures: figures.into_iter().collect(),
+        }));
+        [Self { name, figures }].into_iter().chain(roles).collect()
+    }
 }
 
 /// All sources of these figures, or `None` if none has a value.

@@ -73,11 +73,15 @@ impl Measured for Report {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        let subject = |(name, phase): (String, &Phase)| Subject {
-            name,
-            figures: phase.figures(),
-        };
-        self.numbered_phases().into_iter().map(subject).collect()
+        let subjects = self
+            .numbered_phases()
+            .into_iter()
+            .flat_map(|(name, phase)| {
+                let roles = phase.roles().into_iter();
+                let roles = roles.map(|(role, part)| (role, part.figures()));
+                Subject::with_roles(name, phase.figures(), roles)
+            });
+        subjects.collect()
     }
 }
 

@@ -152,4 +152,5 @@ fn a_pin_that_is_forbidden_is_reported() {
         forbidding(&[libc::SYS_sched_setaffinity]),
     ));
     assert_eq!(warnings(&run).contains("the pin was not applied"), cpus > 1);
+    assert_eq!(run["phases"][0]["workers"][0]["cpu"].is_null(), cpus > 1);
 }

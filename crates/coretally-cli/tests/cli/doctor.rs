@@ -20,7 +20,7 @@ fn the_saved_description_has_the_pmus_and_no_names() {
     coretally("doctor --save").arg(&path).assert().success();
     let text = std::fs::read_to_string(&path).unwrap();
     let saved: Value = serde_json::from_str(&text).unwrap();
-    assert!(!list(&saved["topology"]["cpus"]).is_empty());
+    assert!(!list(&saved["machine"]["cpus"]).is_empty());
     let software = "/sys/bus/event_source/devices/software/type";
     assert_eq!(
         saved["files"][software].is_string(),

@@ -36,6 +36,15 @@ pub struct Heap {
 pub(crate) type HeapCounts = [u64; 6];
 
 impl Heap {
+    pub(crate) fn is_layout(layout: &'static super::layout::Layout) -> bool {
+        layout.identity() == Self::LAYOUT.identity()
+    }
+
+    /// Whether a block is a `Heap` that is there only because the runtime reads it.
+    pub(crate) fn is_unused(layout: &'static super::layout::Layout, counts: &[u64]) -> bool {
+        Self::is_layout(layout) && counts.iter().all(|&count| count == 0)
+    }
+
     /// The calling thread's counts. Does not allocate.
     pub(crate) fn counts() -> HeapCounts {
         Self::with(|heap| {

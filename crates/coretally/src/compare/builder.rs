@@ -20,7 +20,7 @@ pub const MAX_ARMS: usize = 256;
 const MAX_BLOCKS: usize = 5000;
 
 /// Runs the arms in turn, many times over, and judges each one's ops per second in `phase`
-/// against the first arm's. [`Compare`] sets the time budget and the margin.
+/// against the first arm's. [`Compare`] sets the time budget, the margin and a role.
 ///
 /// ```no_run
 /// use coretally::{Memory, Runtime, compare};
@@ -50,7 +50,7 @@ pub fn compare<A: Named<How>, How>(
     Compare::new().run(phase, arms, run)
 }
 
-/// [`compare`] with a time budget or a margin of your own.
+/// [`compare`] with a time budget or a margin of your own, or for one role.
 ///
 /// ```
 /// use std::time::Duration;
@@ -69,6 +69,7 @@ pub fn compare<A: Named<How>, How>(
 pub struct Compare {
     budget: Duration,
     margin: f64,
+    role: Option<String>,
 }
 
 impl Default for Compare {
@@ -83,6 +84,7 @@ impl Compare {
         Self {
             budget: Duration::from_secs(10),
             margin: 0.02,
+            role: None,
         }
     }
 
@@ -98,11 +100,18 @@ impl Compare {
         self
     }
 
+    /// Judges only the ops of the workers [in this role](crate::Worker::set_role), such as
+    /// `reader`. Otherwise the ops of all roles are added up. Each role's figures show either way.
+    pub fn role(mut self, name: &str) -> Self {
+        self.role = Some(name.into());
+        self
+    }
+
     /// Does what [`compare`] does.
     ///
     /// # Errors
     ///
-    /// As for [`compare`], and if the margin is not from 0 up to 1.
+    /// As for [`compare`], and if the margin is not from 0 up to 1 or a round lacks the role.
     pub fn run<A: Named<How>, How>(
         &self,
         phase: &str,
@@ -127,7 +136,7 @@ impl Compare {
     ) -> Result<Comparison, E> {
         self.check(names.len())?;
         let started = Instant::now();
-        let mut rounds = Rounds::new(phase, names, run);
+        let mut rounds = Rounds::new(phase, self.role.as_deref(), names, run);
         let reads_pages = rounds.open()?;
         let ending = loop {
             if let Some(model) = Model::current() {
@@ -144,7 +153,14 @@ impl Compare {
         }
         let (phase, tallies) = (rounds.phase.as_deref(), rounds.tallies());
         let phase = phase.unwrap_or_default();
-        let mut comparison = conclude(phase, &tallies, self.margin, ending, started.elapsed());
+        let mut comparison = conclude(
+            phase,
+            self.role.clone(),
+            &tallies,
+            self.margin,
+            ending,
+            started.elapsed(),
+        );
         let unsaved = save::if_asked(Comparison::KIND, || comparison.to_json());
         comparison.warnings.extend(unsaved.err());
         Ok(comparison)

@@ -19,6 +19,9 @@ pub struct Comparison {
     #[serde(deserialize_with = "known_version")]
     pub(super) version: u64,
     pub(super) phase: String,
+    /// The role that was judged, if not all workers were.
+    #[serde(default)]
+    pub(super) role: Option<String>,
     pub(super) arms: Vec<Arm>,
     pub(super) confidence: f64,
     pub(super) margin: f64,
@@ -28,6 +31,7 @@ pub struct Comparison {
     pub(super) machine: Machine,
 }
 
+#[doc(hidden)]
 impl Kind for Comparison {
     const KIND: &'static str = "compare";
     const VERSION: u64 = 1;
@@ -56,6 +60,8 @@ pub struct Arm {
     pub(super) efficiency: Option<f64>,
     pub(super) figures: BTreeMap<String, Figure>,
     pub(super) chips: Vec<ChipFigures>,
+    #[serde(default)]
+    pub(super) roles: Vec<RoleFigures>,
     pub(super) settings: Vec<Setting>,
     pub(super) labels: BTreeMap<String, String>,
     /// Each round's ops per second, in the order in which they ran.
@@ -65,6 +71,12 @@ pub struct Arm {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct ChipFigures {
     pub(super) chip: ChipId,
+    pub(super) figures: BTreeMap<String, Figure>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct RoleFigures {
+    pub(super) role: String,
     pub(super) figures: BTreeMap<String, Figure>,
 }
 
@@ -108,6 +120,10 @@ impl Comparison {
         serde_json::to_string_pretty(self).unwrap_or_default()
     }
 
+    pub(crate) fn role(&self) -> Option<&str> {
+        self.role.as_deref()
+    }
+
     pub(crate) fn machine(&self) -> &Machine {
         &self.machine
     }
@@ -119,7 +135,7 @@ impl Arm {
         &self.name
     }
 
-    /// Its ops per second over the first arm's.
+    /// Its ops per second over the first arm's; of one role, if [one was set](crate::Compare::role).
     pub fn speedup(&self) -> f64 {
         self.speedup
     }
@@ -145,8 +161,8 @@ impl Arm {
         self.refusal.as_deref()
     }
 
-    /// `ops_per_second`, `cycles_per_op` or `dram_gib_per_second` in its median round, or
-    /// `remote_page_share`, from 0 to 1.
+    /// A [figure](crate::Phase::figure) that its median round's report lists for all cores, such
+    /// as `cycles_per_op`, but none of a region; or `remote_page_share`, from 0 to 1.
     pub fn figure(&self, name: &str) -> Figure {
         self.figures.get(name.trim()).cloned().unwrap_or_else(|| {
             let known = Vec::from_iter(self.figures.keys().map(String::as_str)).join(", ");
@@ -171,6 +187,10 @@ impl Arm {
 
     pub(crate) fn figures(&self) -> &BTreeMap<String, Figure> {
         &self.figures
+    }
+
+    pub(crate) fn roles(&self) -> impl Iterator<Item = (&str, &BTreeMap<String, Figure>)> {
+        self.roles.iter().map(|row| (&*row.role, &row.figures))
     }
 
     pub(crate) fn chips(&self) -> impl Iterator<Item = (ChipId, &BTreeMap<String, Figure>)> {

@@ -9,6 +9,7 @@ use crate::report::kind::Kind;
 
 pub(super) fn conclude(
     phase: &str,
+    role: Option<String>,
     tallies: &[&Tally],
     margin: f64,
     ending: Ending,
@@ -25,7 +26,7 @@ pub(super) fn conclude(
         .collect();
 
     let base_threads = threads(tallies[0]);
-    if arms.iter().any(|arm| arm.threads != base_threads) {
+    if role.is_none() && arms.iter().any(|arm| arm.threads != base_threads) {
         for arm in &mut arms {
             arm.efficiency = Some(arm.speedup * base_threads as f64 / arm.threads as f64);
         }
@@ -34,6 +35,7 @@ pub(super) fn conclude(
         kind: Comparison::KIND.into(),
         version: Comparison::VERSION,
         phase: phase.into(),
+        role,
         arms,
         confidence: CONFIDENCE,
         margin,
@@ -66,6 +68,7 @@ fn arm(tally: &Tally, estimate: Estimate, refusal: Option<String>) -> Arm {
         efficiency: None,
         figures,
         chips: typical.chips.clone(),
+        roles: typical.roles.clone(),
         settings: context.settings.clone(),
         labels: context.labels.clone(),
         rounds: tally.rates(),

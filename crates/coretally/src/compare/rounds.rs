@@ -12,6 +12,7 @@ const MAX_IDLE_BLOCKS_IN_A_ROW: usize = 30;
 pub(super) struct Rounds<'a, Run> {
     /// Set by the first round, if the caller left it open.
     pub(super) phase: Option<String>,
+    role: Option<&'a str>,
     names: &'a [String],
     run: Run,
     /// By arm; `None` until it has run.
@@ -20,9 +21,15 @@ pub(super) struct Rounds<'a, Run> {
 }
 
 impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'a, Run> {
-    pub(super) fn new(phase: Option<&str>, names: &'a [String], run: Run) -> Self {
+    pub(super) fn new(
+        phase: Option<&str>,
+        role: Option<&'a str>,
+        names: &'a [String],
+        run: Run,
+    ) -> Self {
         Self {
             phase: phase.map(str::to_owned),
+            role,
             names,
             run,
             tallies: names.iter().map(|_| None).collect(),
@@ -91,7 +98,21 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
                 });
             }
         }
-        Ok(Sample::of(&report, phase))
+        Ok(Sample::of(&report, phase, &self.judged(arm, phase)?))
+    }
+
+    fn judged(&self, arm: usize, phase: &Phase) -> Result<Phase> {
+        let Some(wanted) = self.role else {
+            return Ok(phase.clone());
+        };
+        let roles = Vec::from_iter(phase.roles().into_iter().map(|(role, _)| role));
+        match roles.iter().any(|role| role == wanted) {
+            true => Ok(phase.role(wanted)),
+            false => Err(Error::setting(format!(
+                "the arm {:?} has no worker in the role {wanted:?}; its roles are {roles:?}",
+                self.names[arm]
+            ))),
+        }
     }
 
     fn phase_of<'r>(&mut self, arm: usize, report: &'r Report) -> Result<&'r Phase> {

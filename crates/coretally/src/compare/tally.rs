@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::comparison::ChipFigures;
+use super::comparison::{ChipFigures, RoleFigures};
 use crate::figure::Figure;
 use crate::report::placement::Check;
 use crate::report::{Phase, Report};
@@ -17,23 +17,30 @@ pub(super) struct Sample {
     pub(super) rate: f64,
     pub(super) figures: BTreeMap<String, Figure>,
     pub(super) chips: Vec<ChipFigures>,
+    pub(super) roles: Vec<RoleFigures>,
     pub(super) warnings: Vec<String>,
     /// Whether it was modelled, and cores fought over lines.
     pub(super) is_contended: bool,
 }
 
 impl Sample {
-    /// `None` if no op ran.
-    pub(super) fn of(report: &Report, phase: &Phase) -> Option<Self> {
-        let figures = |part: &Phase| [RATE, CYCLES, DRAM].map(|n| (n.into(), part.figure(n)));
-        let on_chip = |chip| ChipFigures {
-            chip,
-            figures: figures(&phase.chip(chip)).into(),
+    /// `judged` is the part of the phase whose rate counts. `None` if that ran no op.
+    pub(super) fn of(report: &Report, phase: &Phase, judged: &Phase) -> Option<Self> {
+        let on_chip = |chip| {
+            let part = phase.chip(chip);
+            let figures = [RATE, CYCLES, DRAM].map(|name| (name.into(), part.figure(name)));
+            let figures = figures.into();
+            ChipFigures { chip, figures }
+        };
+        let of_role = |(role, part): (String, Phase)| RoleFigures {
+            role,
+            figures: part.own_figures().collect(),
         };
         Some(Self {
-            rate: phase.figure(RATE).value().filter(|&rate| rate > 0.0)?,
-            figures: figures(phase).into(),
+            rate: judged.figure(RATE).value().filter(|&rate| rate > 0.0)?,
+            figures: phase.own_figures().collect(),
             chips: phase.chips().into_iter().map(on_chip).collect(),
+            roles: phase.roles().into_iter().map(of_role).collect(),
             warnings: report.warnings().to_vec(),
             is_contended: super::modelled::is_contended(phase),
         })

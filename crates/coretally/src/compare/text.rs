@@ -6,15 +6,15 @@ use std::fmt;
 use super::comparison::{Arm, Comparison, Ending};
 use super::statistics::Verdict;
 use super::tally::{CYCLES, DRAM, RATE, REMOTE};
+use crate::figure::Figure;
 use crate::figure::units::{counted, number, percent, time};
 use crate::report::page::{Page, Table};
+use crate::report::titles::{cell, is_detail, title};
 
-const FIGURES: [(&str, &str); 4] = [
-    (RATE, "ops/s"),
-    (CYCLES, "cycles/op"),
-    (DRAM, "DRAM GiB/s"),
-    (REMOTE, "remote pages"),
-];
+/// Shown even where they can't be had.
+const ALWAYS_SHOWN: [&str; 4] = [RATE, CYCLES, DRAM, REMOTE];
+/// They say nothing that the rate does not.
+const TIMES: [&str; 2] = ["ns_per_op", "ticks_per_op"];
 
 impl Comparison {
     /// Everything but the warnings.
@@ -24,9 +24,11 @@ impl Comparison {
         self.describe_settings(&mut page);
 
         let rounds = self.arms.first().map_or(0, |arm| arm.rounds.len());
+        let role = self.role.as_ref().map(|role| format!(", role {role}"));
         page.heading(format!(
-            "{}: {} of each arm in {}",
+            "{}{}: {} of each arm in {}",
             self.phase,
+            role.unwrap_or_default(),
             counted(rounds, "round"),
             time(self.elapsed_ns as f64)
         ));
@@ -39,6 +41,9 @@ impl Comparison {
             )
         });
         page.text(confidence.unwrap_or_default() + self.advice());
+        if self.role.is_none() && self.arms.iter().any(|arm| arm.roles.len() > 1) {
+            page.text("The ops of all roles are added up; Compare::role judges one role.");
+        }
         if self.arms.iter().any(|arm| arm.efficiency.is_some()) {
             page.heading("Scaling");
             page.table(self.scaling());
@@ -121,43 +126,61 @@ impl Comparison {
         table
     }
 
+    /// Beyond the usual ones, those that some arm has above zero, and that are no mere detail.
+    fn shown_figures(&self) -> Vec<&str> {
+        let all = self.arms.iter().flat_map(|arm| &arm.figures);
+        let counted = all.filter(|(_, figure)| figure.value() > Some(0.0));
+        let mut others = BTreeSet::from_iter(counted.map(|(name, _)| name.as_str()));
+        others.retain(|name| {
+            !ALWAYS_SHOWN.contains(name) && !TIMES.contains(name) && !is_detail(name)
+        });
+        ALWAYS_SHOWN.into_iter().chain(others).collect()
+    }
+
+    /// A row for each arm, with its roles under it.
     fn figures(&self) -> Table {
         let has_dram = (self.arms.iter()).filter(|arm| arm.figure(DRAM).value().is_some());
         let chips: BTreeSet<_> = has_dram.flat_map(Arm::chips).map(|row| row.0).collect();
-        let titles = FIGURES.iter().map(|(_, title)| title.to_string());
+        let names = self.shown_figures();
+        let titles = names.iter().map(|name| title(name));
         let by_chip = chips.iter().map(|chip| format!("chip {chip} GiB/s"));
         let mut table = Table::new([String::new()].into_iter().chain(titles).chain(by_chip));
-        for arm in &self.arms {
-            let cells = FIGURES.map(|(name, _)| match arm.figure(name).value() {
-                Some(share) if name == REMOTE => percent(share),
-                _ => arm.figure(name).cell(),
+        let row = |head: String, figures: &BTreeMap<String, Figure>| {
+            let cells = names.iter().map(|&name| match figures.get(name) {
+                Some(figure) => cell(name, figure),
+                None => String::new(),
             });
+            Vec::from_iter([head].into_iter().chain(cells))
+        };
+        for arm in &self.arms {
             // A chip on which the arm has no workers stays blank.
             let by_chip = chips.iter().map(|&chip| {
                 let figure = arm.chips().find(|row| row.0 == chip)?.1.get(DRAM)?;
                 Some(figure.cell())
             });
-            let cells = cells
-                .into_iter()
-                .chain(by_chip.map(Option::unwrap_or_default));
-            table.row([arm.name.clone()].into_iter().chain(cells));
+            let cells = row(arm.name.clone(), &arm.figures).into_iter();
+            table.row(cells.chain(by_chip.map(Option::unwrap_or_default)));
+            for (role, figures) in arm.roles() {
+                table.row(row(format!("  {role}"), figures));
+            }
         }
         table
     }
 
     fn describe_sources(&self, page: &mut Page) {
         let mut sources = Vec::new();
-        let mut missing = BTreeMap::<String, BTreeSet<&str>>::new();
-        for (name, title) in FIGURES {
+        let mut missing = BTreeMap::<String, BTreeSet<String>>::new();
+        for name in self.shown_figures() {
             let mut found = BTreeSet::new();
-            for figure in self.arms.iter().map(|arm| arm.figure(name)) {
+            for figure in self.arms.iter().filter_map(|arm| arm.figures.get(name)) {
                 match figure.reason() {
-                    Some(reason) => missing.entry(reason.into()).or_default().insert(title),
+                    Some(why) => missing.entry(why.into()).or_default().insert(title(name)),
                     None => found.insert(figure.provenance()),
                 };
             }
             if !found.is_empty() {
-                sources.push(format!("{title}: {}", Vec::from_iter(found).join(" or ")));
+                let found = Vec::from_iter(found).join(" or ");
+                sources.push(format!("{}: {found}", title(name)));
             }
         }
         page.text(format!("Sources: {}.", sources.join("; ")));
@@ -170,11 +193,6 @@ impl Comparison {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut page = self.page();
-        if !self.warnings.is_empty() {
-            page.heading("Warnings");
-            (self.warnings.iter()).for_each(|warning| page.text(format!("- {warning}")));
-        }
-        page.fmt(f)
+        self.page().with_warnings(&self.warnings).fmt(f)
     }
 }

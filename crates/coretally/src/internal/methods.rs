@@ -36,6 +36,7 @@ expose! {
 
     PhaseExt for Phase {
         fn figures(self: &Self) -> Vec<(String, Figure)>;
+        fn roles(self: &Self) -> Vec<(String, Phase)>;
         fn shares(self: &Self) -> Vec<Share>;
         fn call_tree(self: &Self) -> Option<CallTree>;
         fn reads_in_user_space(self: &Self) -> bool;
@@ -69,6 +70,7 @@ expose! {
     }
 
     ComparisonExt for Comparison {
+        fn role(self: &Self) -> Option<&str>;
         fn machine(self: &Self) -> &Machine;
         fn page(self: &Self) -> Page;
     }
@@ -78,6 +80,7 @@ expose! {
         fn efficiency(self: &Self) -> Option<f64>;
         fn conditions(self: &Self) -> Vec<(String, String)>;
         fn figures(self: &Self) -> &BTreeMap<String, Figure>;
+        fn roles(self: &Self) -> impl Iterator<Item = (&str, &BTreeMap<String, Figure>)>;
         fn chips(self: &Self) -> impl Iterator<Item = (ChipId, &BTreeMap<String, Figure>)>;
     }
 }

@@ -86,7 +86,7 @@ impl Phase {
                 scope: "worker",
                 role: worker.role.as_deref(),
                 worker: Some(worker.index),
-                cpu: worker.place.map(|place| place.cpu),
+                cpu: worker.cpu(),
                 chip: worker.place.map(|place| place.chip),
                 node: worker.place.map(|place| place.node),
             };

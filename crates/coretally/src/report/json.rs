@@ -17,6 +17,7 @@ use crate::machine::{ChipId, CpuId, NodeId};
 /// A small file can multiply out to any size. A phase of 192 workers has about 4,000.
 const MAX_CELLS: usize = 4_000_000;
 
+#[doc(hidden)]
 impl Kind for Report {
     const KIND: &'static str = "run";
     const VERSION: u64 = 1;
@@ -114,7 +115,7 @@ impl Serialize for Phase {
         let workers = self.by_worker().map(|(worker, part)| {
             let key = Worker {
                 index: worker.index,
-                cpu: worker.place.map(|place| place.cpu),
+                cpu: worker.cpu(),
                 chip: worker.place.map(|place| place.chip),
                 node: worker.place.map(|place| place.node),
                 core_kind: worker.core_kind.as_deref(),

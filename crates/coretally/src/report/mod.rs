@@ -24,6 +24,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
+pub(crate) mod titles;
 mod warnings;
 
 pub use phase::Phase;

@@ -26,9 +26,19 @@ pub struct Share {
 impl Phase {
     /// The figures that a report lists, in its order.
     pub(crate) fn figures(&self) -> Vec<(String, Figure)> {
+        self.own_figures().chain(self.region_figures()).collect()
+    }
+
+    /// The same without those of its regions.
+    pub(crate) fn own_figures(&self) -> impl Iterator<Item = (String, Figure)> {
         let formulas = self.formulas().into_iter();
-        let figures = formulas.map(|(name, formula)| (name, self.evaluate(formula)));
-        figures.chain(self.region_figures()).collect()
+        formulas.map(|(name, formula)| (name, self.evaluate(formula)))
+    }
+
+    /// Each role, with the phase narrowed to it.
+    pub(crate) fn roles(&self) -> Vec<(String, Phase)> {
+        let roles = self.by_role().into_iter();
+        roles.map(|(role, part)| (role.into(), part)).collect()
     }
 
     /// Each region's calls and costs, named as [`figure`](Self::figure) takes them.

@@ -53,6 +53,17 @@ impl Page {
     pub fn table(&mut self, table: Table) {
         self.parts.push(Part::Table(table));
     }
+
+    /// Ends it with a section of warnings, if there are any.
+    pub(crate) fn with_warnings(mut self, warnings: &[String]) -> Self {
+        if !warnings.is_empty() {
+            self.heading("Warnings");
+        }
+        for warning in warnings {
+            self.text(format!("- {warning}"));
+        }
+        self
+    }
 }
 
 impl Table {

@@ -10,7 +10,7 @@ use crate::block::regions::{Overhead, StackCounts};
 use crate::counters::EventReading;
 use crate::counters::shared::PmuReadings;
 use crate::figure::Source;
-use crate::machine::{NodeId, Place};
+use crate::machine::{CpuId, NodeId, Place};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PhaseReadings {
@@ -34,6 +34,9 @@ pub(crate) struct WorkerReadings {
     pub(crate) index: usize,
     /// `None` for a thread that is not pinned.
     pub(crate) place: Option<Place>,
+    /// Its pin was refused, and it has a place only because there is one chip and one node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) roams: bool,
     pub(crate) core_kind: Option<String>,
     pub(crate) role: Option<String>,
     pub(crate) ops: u64,
@@ -130,6 +133,11 @@ impl WorkerReadings {
             Some(_) => Source::Modelled,
             None => Source::Software,
         }
+    }
+
+    /// The one CPU that it ran on.
+    pub(crate) fn cpu(&self) -> Option<CpuId> {
+        self.place.filter(|_| !self.roams).map(|place| place.cpu)
     }
 
     pub(crate) fn window_ns(&self) -> u64 {

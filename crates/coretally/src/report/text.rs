@@ -7,11 +7,14 @@ use super::column::Column;
 use super::figures::Formula;
 use super::page::{Page, Table};
 use super::readings::WorkerReadings;
+use super::titles::{cell, is_detail, title};
 use super::{Context, Phase, Report};
-use crate::figure::Figure;
 use crate::figure::units::{count, counted, percent, size, time};
 use crate::machine::NodeId;
 use crate::machine::ids::id_list;
+
+/// Below this share of their time on a CPU, the workers' rates and cycles tell different tales.
+const MOSTLY_RUNNING: f64 = 0.9;
 
 impl Report {
     /// Everything but the warnings.
@@ -36,14 +39,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut page = self.page();
-        if !self.warnings.is_empty() {
-            page.heading("Warnings");
-            self.warnings
-                .iter()
-                .for_each(|w| page.text(format!("- {w}")));
-        }
-        page.fmt(f)
+        self.page().with_warnings(&self.warnings).fmt(f)
     }
 }
 
@@ -83,8 +79,7 @@ impl Phase {
 
         // So are the rows of an array's elements, and of what only feeds other figures.
         formulas.retain(|(name, formula)| {
-            let is_detail = name.contains('[') || name.starts_with("Heap.");
-            !is_detail && self.evaluate(*formula).value().is_some()
+            !is_detail(name) && self.evaluate(*formula).value().is_some()
         });
         if self.workers().len() > 1 && !formulas.is_empty() {
             page.table(self.breakdown(&formulas));
@@ -123,6 +118,20 @@ impl Phase {
                 .take(1)
                 .for_each(|w| page.text(self.worker_name(w))),
         }
+        if let Some(share) = self.running_share().filter(|&share| share < MOSTLY_RUNNING) {
+            page.text(format!(
+                "On a CPU for only {} of the time. Sleeping or waiting for a CPU lowers ops/s, \
+                 and is not in cycles/op.",
+                percent(share)
+            ));
+        }
+    }
+
+    /// The share of their windows for which the workers ran.
+    fn running_share(&self) -> Option<f64> {
+        let sum = |ns: fn(&WorkerReadings) -> u64| self.workers().map(|w| ns(w) as f64).sum();
+        let (running, all): (f64, f64) = (sum(|w| w.cpu_ns), sum(WorkerReadings::window_ns));
+        (running > 0.0 && !self.is_modelled()).then(|| running / all)
     }
 
     fn describe_totals(
@@ -151,7 +160,7 @@ impl Phase {
             let averaged = formula.chip_averaged().map(|f| self.evaluate(f).cell());
             table.row([
                 title(name),
-                cell(&figure, *formula),
+                cell(name, &figure),
                 averaged.unwrap_or_default(),
                 source,
             ]);
@@ -179,7 +188,7 @@ impl Phase {
         let mut add = |name: String, part: &Phase| {
             let cells = formulas
                 .iter()
-                .map(|(_, formula)| cell(&part.evaluate(*formula), *formula));
+                .map(|(name, formula)| cell(name, &part.evaluate(*formula)));
             table.row([name].into_iter().chain(cells));
         };
         for (role, part) in self.by_role() {
@@ -202,7 +211,8 @@ impl Phase {
         let noun = self.readings.snapshot.map_or("worker", |_| "thread");
         let details = [
             Some(format!("{noun} {}", worker.index)),
-            worker.place.map(|place| format!("CPU {}", place.cpu)),
+            worker.cpu().map(|cpu| format!("CPU {cpu}")),
+            worker.roams.then(|| "not pinned".into()),
             worker.core_kind.clone(),
             worker.role.clone(),
         ];
@@ -262,33 +272,6 @@ impl Phase {
         }
         page.table(table);
     }
-}
-
-fn cell(figure: &Figure, formula: Formula) -> String {
-    match (figure.value(), formula) {
-        (Some(ns), Formula::Latency(_)) => time(ns),
-        _ => figure.cell(),
-    }
-}
-
-/// A figure's name as a table shows it.
-fn title(figure: &str) -> String {
-    let title = match figure {
-        "dram_gib_per_second" => "DRAM GiB/s",
-        "instructions_per_cycle" => "instructions/cycle",
-        "gc_reuse" => "GC reuse",
-        "bytes_per_key" => "bytes/key",
-        "latency_median_ns" => "median",
-        "latency_p99_ns" => "p99",
-        "latency_p999_ns" => "p99.9",
-        "latency_max_ns" => "longest",
-        other => other,
-    };
-    let rate = |(suffix, unit)| Some(format!("{}/{unit}", title.strip_suffix(suffix)?));
-    let rate = [("_per_op", "op"), ("_per_second", "s")]
-        .into_iter()
-        .find_map(rate);
-    rate.unwrap_or_else(|| title.into())
 }
 
 pub(super) fn node_name(node: Option<NodeId>) -> String {

@@ -37,7 +37,7 @@ impl Phase {
             let enough = (ops[ops.len() / 2] / STARVED_DIVISOR).max(1);
             let behind = peers.workers().filter(|worker| worker.ops < enough);
             starved.extend(behind.map(|worker| {
-                let cpu = worker.place.map(|place| format!(" on CPU {}", place.cpu));
+                let cpu = worker.cpu().map(|cpu| format!(" on CPU {cpu}"));
                 let (cpu, ops) = (cpu.unwrap_or_default(), count(worker.ops));
                 format!("worker {}{cpu} ({ops} ops)", worker.index)
             }));

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::block::Heap;
 use crate::block::heap::HeapCounts;
 use crate::block::record::{self, Block};
 use crate::block::regions::{self, Overhead, StackCounts};
-use crate::block::{Heap, Stats};
 use crate::counters::clock::{core_ghz, now_ns, spin_until, thread_cpu_ns};
 use crate::counters::instructions::ticks;
 use crate::counters::model::{ModelledCounters, is_modelled};
@@ -134,8 +134,7 @@ impl Meter {
         for ((_, counts), (_, before)) in blocks.iter_mut().zip(&self.blocks_before) {
             subtract(counts, before);
         }
-        // The runtime reads `Heap` itself, which is no use of it.
-        let is_used = |block: &Block| block.is_in_use() && (!is_heap(block) || heap != [0; 6]);
+        let is_used = |block: &Block| block.is_in_use() && !Heap::is_unused(block.layout, &heap);
         let mut in_use = record::current().blocks().map(is_used);
         blocks.retain(|_| in_use.next().unwrap_or(false));
         (readings, blocks)
@@ -155,12 +154,8 @@ impl Meter {
     }
 }
 
-fn is_heap(block: &Block) -> bool {
-    block.layout.identity() == Heap::LAYOUT.identity()
-}
-
 fn read_blocks(heap: HeapCounts) -> Blocks {
-    let read = |block: &Block| match is_heap(block) {
+    let read = |block: &Block| match Heap::is_layout(block.layout) {
         true => (block.layout, heap.to_vec()),
         false => (block.layout, block.read()),
     };

@@ -13,7 +13,7 @@ use crate::counters::model::{Model, is_modelled};
 use crate::figure::units::{count, counted, time};
 use crate::figure::{Error, Result};
 use crate::machine::ids::id_list;
-use crate::machine::{Cpu, Machine, Memory, NodeId, Pin};
+use crate::machine::{Cpu, Machine, Memory, NodeId, Pin, Place};
 use crate::report::Setting;
 
 const RUN_DURATION: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ pub(super) struct Seat {
 impl Plan {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         let settings = settings.with_environment()?;
-        let plan = Self::on(Machine::this()?, &settings).map_err(|error| settings.blame(error))?;
+        let plan = Self::on(Machine::this()?, &settings)?;
         Ok(Model::current().into_iter().fold(plan, Self::bounded))
     }
 
@@ -77,15 +77,22 @@ impl Plan {
         });
         let length = settings.length.unwrap_or(Length::Duration(duration));
         if let Length::Ops(0) | Length::Duration(Duration::ZERO) = length {
-            return Err(Error::setting(
+            return Err(settings.blame(&["duration"])(Error::setting(
                 "a phase of no length measures nothing; give a duration or an op count above zero",
-            ));
+            )));
         }
         let pin = settings.pin.clone().unwrap_or_default();
         let memory = settings.memory.unwrap_or_default();
-        let cpus = (machine.seat(&pin, settings.threads)).map_err(blame_outer_run)?;
-        let homes = machine.homes(memory, &cpus)?;
-        let events = Events::resolve(settings.events.as_deref(), &cpus)?;
+        let to_blame: &[&str] = match machine.pin_order(&pin) {
+            Ok(_) => &["threads", "pin"],
+            Err(_) => &["pin"],
+        };
+        let cpus = (machine.seat(&pin, settings.threads))
+            .map_err(blame_outer_run)
+            .map_err(settings.blame(to_blame))?;
+        let homes = (machine.homes(memory, &cpus)).map_err(settings.blame(&["memory"]))?;
+        let events = Events::resolve(settings.events.as_deref(), &cpus)
+            .map_err(settings.blame(&["events"]))?;
         let seats = cpus.into_iter().zip(homes);
         Ok(Self {
             seats: seats.map(|(cpu, homes)| Seat { cpu, homes }).collect(),
@@ -100,6 +107,13 @@ impl Plan {
             pin,
             memory,
         })
+    }
+
+    /// A worker's place, if it is on that chip and node even without its pin.
+    pub(super) fn only_place(&self, worker: usize) -> Option<Place> {
+        let place = self.seats[worker].cpu.place();
+        let is_there = |cpu: &Cpu| (cpu.chip, cpu.node) == (place.chip, place.node);
+        self.machine.cpus.iter().all(is_there).then_some(place)
     }
 
     /// Whether some workers share a CPU.
@@ -200,6 +214,20 @@ mod tests {
             .unwrap()
             .warnings()
             .concat()
+    }
+
+    #[test]
+    fn an_error_cites_only_the_variable_that_caused_it() {
+        let machine = Machine::from_synthetic("pack:1 numa:1 core:2 pu:1").unwrap();
+        let (threads, memory) = ("CORETALLY_THREADS", "CORETALLY_MEMORY");
+        let cited = |variables: [(&str, &str); 2]| {
+            let lookup = |name: &str| Some(variables.iter().find(|v| v.0 == name)?.1.into());
+            let settings = Settings::default().with_variables(&lookup).unwrap();
+            let error = Plan::on(machine.clone(), &settings).err().unwrap();
+            [threads, memory].map(|name| error.to_string().contains(name))
+        };
+        assert_eq!(cited([(threads, "9"), (memory, "local")]), [true, false]);
+        assert_eq!(cited([(threads, "1"), (memory, "node7")]), [false, true]);
     }
 
     #[test]

@@ -41,7 +41,7 @@ impl Settings {
         self.with_variables(&|name| Some(std::env::var_os(name)?.to_string_lossy().into()))
     }
 
-    fn with_variables(&self, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+    pub(super) fn with_variables(&self, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let mut all = self.clone();
         let mut variables = Variables {
             lookup,
@@ -66,10 +66,11 @@ impl Settings {
             .unwrap_or_else(|| self.setter.unwrap_or("program").into())
     }
 
-    /// Adds the variables in use to an error, since the program's text does not show them.
-    pub(super) fn blame(&self, error: Error) -> Error {
-        let used = (self.variables.iter()).map(|(name, text)| format!("{name}={text:?}"));
-        match used.collect::<Vec<_>>().join(", ").as_str() {
+    /// Adds to an error the variables that gave these settings, which the program's text lacks.
+    pub(super) fn blame(&self, names: &[&str]) -> impl FnOnce(Error) -> Error {
+        let used = (names.iter()).filter_map(|name| self.variables.get_key_value(&variable(name)));
+        let used = Vec::from_iter(used.map(|(name, text)| format!("{name}={text:?}"))).join(", ");
+        move |error| match used.as_str() {
             "" => error,
             used => Error::new(error.kind(), format!("{error} (with {used})")),
         }

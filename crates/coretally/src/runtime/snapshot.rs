@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
+use crate::block::Heap;
 use crate::block::record::{self, Record};
 use crate::block::regions::Overhead;
-use crate::block::{Heap, Stats};
 use crate::counters::clock::now_ns;
 use crate::counters::instructions::ticks;
 use crate::report::Phase;
@@ -63,16 +63,14 @@ pub fn snapshot() -> Phase {
 fn read((index, record): (usize, &Record)) -> Option<(WorkerReadings, Blocks)> {
     static OVERHEAD: OnceLock<Option<Overhead>> = OnceLock::new();
 
-    let is_heap = |(layout, _): &&(&'static _, _)| std::ptr::eq(*layout, Heap::LAYOUT);
     let mut blocks: Blocks = record
         .blocks()
         .map(|block| (block.layout, block.read()))
         .collect();
-    // The runtime reads `Heap` itself, which is no use of it.
-    blocks.retain(|block| !is_heap(&block) || block.1.iter().any(|&count| count > 0));
+    blocks.retain(|(layout, counts)| !Heap::is_unused(layout, counts));
     let heap = blocks
         .iter()
-        .find(is_heap)
+        .find(|(layout, _)| Heap::is_layout(layout))
         .and_then(|(_, counts)| counts[..].try_into().ok());
     let stacks = record.stacks(1);
     if blocks.is_empty() && stacks.is_empty() {

@@ -53,7 +53,7 @@ impl Worker {
         self.crew.plan.seats.len()
     }
 
-    /// Its CPU.
+    /// The CPU that it was given. If the system refused the pin, the report says so.
     pub fn cpu(&self) -> CpuId {
         self.seat().cpu.id
     }
@@ -307,12 +307,14 @@ impl Worker {
             if let Some(census) = &self.crew.plan.audit.census {
                 census.close(self.phase.borrow().as_deref().unwrap_or_default());
             }
+            let only_place = self.crew.plan.only_place(self.index);
             let measured = Measured {
                 name: self.phase.take().unwrap_or_default(),
                 readings: WorkerReadings {
                     index: self.index,
-                    place: Some(self.seat().cpu.place()),
-                    core_kind: self.seat().cpu.kind.clone(),
+                    place: self.place.or(only_place),
+                    roams: self.place.is_none() && only_place.is_some(),
+                    core_kind: self.place.and(self.seat().cpu.kind.clone()),
                     role: self.role.borrow().clone(),
                     ops: self.added_ops.get().unwrap_or(0),
                     buffers: self.ledger.borrow_mut().readings(&self.crew),

@@ -71,6 +71,29 @@ fn steady_arms_end_at_the_first_look_and_load_again() {
 }
 
 #[test]
+fn a_role_can_be_judged_alone() {
+    let mixed = |reads: u64, writes: u64| {
+        let mut report = made_up(2, 0);
+        let workers = &mut report["phases"][0]["readings"]["workers"];
+        (workers[0]["role"], workers[0]["ops"]) = ("reader".into(), reads.into());
+        (workers[1]["role"], workers[1]["ops"]) = ("writer".into(), writes.into());
+        report
+    };
+    let arms = [("fair", mixed(100, 100)), ("unfair", mixed(390, 10))];
+    let speedup = |how| compared(how, &arms).arms()[1].speedup();
+    assert!((speedup(quick()) - 2.0).abs() < 1e-9);
+    assert!((speedup(quick().role("writer")) - 0.1).abs() < 1e-9);
+
+    let comparison = compared(quick(), &arms);
+    let writer = &json!(comparison)["arms"][1]["roles"][1];
+    assert_eq!(writer["figures"]["ops_per_second"]["value"], 10.0);
+    assert_eq!(comparison.to_string().matches("\n  writer ").count(), 2);
+
+    let absent = (quick().role("cook")).run("op", &[1, 2], |_| idle(workers(1).ops(1)));
+    assert!(absent.unwrap_err().to_string().contains("\"cook\""));
+}
+
+#[test]
 fn thread_counts_give_a_scaling_table() {
     let arms = [("1", made_up(1, 1000)), ("4", made_up(4, 750))];
     let text = compared(quick(), &arms).to_string();

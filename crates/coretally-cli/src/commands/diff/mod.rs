@@ -34,7 +34,7 @@ pub(crate) struct Diff {
         requires = "threshold"
     )]
     figure: Vec<String>,
-    /// Look only at this phase or arm; may be repeated
+    /// Look only at this phase or arm, or at one of its roles, as in get/reader; may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
 }

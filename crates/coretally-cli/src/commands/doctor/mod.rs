@@ -29,7 +29,7 @@ pub(crate) struct Doctor {
 struct Findings {
     kind: &'static str,
     version: u32,
-    machine: String,
+    machine: Machine,
     abilities: Vec<Ability>,
     checks: Vec<Check>,
     warnings: Vec<String>,
@@ -40,7 +40,6 @@ struct Findings {
 struct Description<'a> {
     #[serde(flatten)]
     findings: &'a Findings,
-    topology: &'a Machine,
     files: BTreeMap<String, String>,
 }
 
@@ -57,13 +56,13 @@ impl Doctor {
         let findings = Findings {
             kind: "doctor",
             version: 1,
-            machine: machine.summary(),
+            machine,
             abilities,
             checks,
             warnings,
         };
         if let Some(path) = &self.save {
-            save(path, &findings, &machine)?;
+            save(path, &findings)?;
         }
         output.emit(&findings)?;
         ensure!(
@@ -75,10 +74,9 @@ impl Doctor {
     }
 }
 
-fn save(path: &Path, findings: &Findings, topology: &Machine) -> Result<()> {
+fn save(path: &Path, findings: &Findings) -> Result<()> {
     let text = serde_json::to_string_pretty(&Description {
         findings,
-        topology,
         files: describe_this_host(),
     })?;
     Ok(write_whole(path, |file| file.write_all(text.as_bytes()))?)
@@ -89,7 +87,7 @@ impl Document for Findings {
 
     fn page(&self) -> Page {
         let mut page = Page::default();
-        page.text(&self.machine);
+        page.text(self.machine.summary());
         abilities::describe(&self.abilities, &mut page);
         if !self.checks.is_empty() {
             checks::describe(&self.checks, &mut page);

@@ -5,9 +5,8 @@ use coretally::internal::{Page, Table};
 use coretally_model::views::blocks::{Block, BlockOrder, BlocksReport};
 use serde::{Deserialize, Serialize};
 
-use super::{Cut, field, located, note_cut, or_absent, percent, start_page, word};
+use super::{Cut, Ranked, field, located, note_cut, or_absent, percent, start_page, word};
 use crate::explain::Explained;
-use crate::input::saved::Kind;
 use crate::output::Document;
 
 const USUAL_BLOCKS: usize = 10;
@@ -25,16 +24,7 @@ pub(crate) enum Sort {
     BytesPerInstruction,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct BlocksView {
-    kind: String,
-    version: u64,
-    sort: Sort,
-    #[serde(flatten)]
-    data: Explained<BlocksReport>,
-    #[serde(skip)]
-    cut: Cut,
-}
+pub(crate) type BlocksView = Ranked<BlocksReport, Sort>;
 
 impl BlocksView {
     pub(crate) fn new(mut data: Explained<BlocksReport>, sort: Sort, cut: Cut) -> Self {
@@ -44,13 +34,7 @@ impl BlocksView {
             Sort::BytesPerInstruction => BlockOrder::BytesPerInstruction,
         });
         cut.apply(&mut data.report.blocks);
-        Self {
-            kind: Self::KIND.into(),
-            version: Self::VERSION,
-            sort,
-            data,
-            cut,
-        }
+        Self::of(data, sort, cut)
     }
 
     fn csv(&self) -> Table {

@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 
 use coretally::internal::{Page, units};
 use coretally_model::views::Name;
+use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::{Explained, Origin};
 use crate::input::{self, saved::Kind};
 
 const ABSENT: &str = "n/a";
@@ -30,6 +31,33 @@ saved_as! {
     lines::LinesView => "lines",
     routines::RoutinesView => "routines",
     blocks::BlocksView => "blocks"
+}
+
+/// A view whose JSON is its report, in a chosen order.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ranked<Report, Sort> {
+    kind: String,
+    version: u64,
+    sort: Sort,
+    #[serde(flatten)]
+    data: Explained<Report>,
+    #[serde(skip)]
+    cut: Cut,
+}
+
+impl<Report, Sort> Ranked<Report, Sort>
+where
+    Self: Kind,
+{
+    fn of(data: Explained<Report>, sort: Sort, cut: Cut) -> Self {
+        Self {
+            kind: Self::KIND.into(),
+            version: Self::VERSION,
+            sort,
+            data,
+            cut,
+        }
+    }
 }
 
 /// How much to list.
@@ -117,7 +145,7 @@ fn field(value: Option<impl ToString>) -> String {
 }
 
 /// The word that stands for a variant in JSON.
-fn word(variant: impl serde::Serialize) -> String {
+fn word(variant: impl Serialize) -> String {
     let value = serde_json::to_value(variant).unwrap_or_default();
     value.as_str().unwrap_or_default().into()
 }

@@ -66,6 +66,24 @@ fn the_gate_trips_only_past_the_threshold_and_only_for_the_worse() {
 }
 
 #[test]
+fn the_gate_sees_a_role_that_lost_what_another_gained() {
+    let [old, new] = [[1000, 1000], [500, 1500]].map(|ops| {
+        let mut run = sample("run-1-roles");
+        for (worker, ops) in ops.into_iter().enumerate() {
+            run["phases"][0]["readings"]["workers"][worker]["ops"] = ops.into();
+        }
+        run
+    });
+    assert_tells(&diff(&old, &new, "--threshold 5%").code(1), "mixed/writer");
+    diff(
+        &old,
+        &new,
+        "--threshold 5% --only mixed --only mixed/reader",
+    )
+    .success();
+}
+
+#[test]
 fn a_tripped_gate_still_gives_its_result() {
     let done = diff(&run(1000), &run(500), "--threshold 5% --format json").code(1);
     assert_tells(

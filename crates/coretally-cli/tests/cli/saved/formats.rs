@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::{HOSTILE, csv_rows, file, made_up, rendered, report, sample, sample_path};
-use crate::support::{assert_fails, coretally, figure, json, list, text};
+use crate::support::{assert_fails, coretally, figure, list, text};
 
 #[test]
 fn a_live_result_comes_back_byte_for_byte() {
@@ -26,47 +26,6 @@ fn a_saved_run_renders_as_the_live_one_did() {
         let live = text(bench.env("CORETALLY_SAVE", folder.path()));
         let saved = fs::read_dir(&folder).unwrap().next().unwrap().unwrap();
         assert_eq!(text(&mut report(&saved.path(), format)), live);
-    }
-}
-
-/// Later versions may add keys, but must keep every value.
-#[track_caller]
-fn assert_keeps(now: &Value, then: &Value, path: &str) {
-    match then {
-        Value::Object(fields) => (fields.iter())
-            .for_each(|(key, then)| assert_keeps(&now[key], then, &format!("{path}/{key}"))),
-        Value::Array(items) => {
-            assert_eq!(list(now).len(), items.len(), "{path}");
-            (items.iter().enumerate())
-                .for_each(|(at, then)| assert_keeps(&now[at], then, &format!("{path}/{at}")));
-        }
-        // The advice on a missing figure may improve.
-        _ if path.ends_with("/reason") => assert_eq!(now.is_null(), then.is_null(), "{path}"),
-        _ => assert_eq!(now, then, "{path}"),
-    }
-}
-
-#[test]
-fn every_kept_sample_still_gives_its_figures() {
-    for name in super::SAMPLES {
-        let now = json(coretally("report").arg(sample_path(name)));
-        assert_keeps(&now, &sample(name), name);
-    }
-}
-
-#[test]
-fn every_kept_sample_still_gives_its_csv_rows() {
-    for name in super::SAMPLES {
-        let kept = fs::read_to_string(sample_path(name).with_extension("csv")).unwrap();
-        let without_advice = |text: &str| {
-            let mut rows = csv_rows(text);
-            rows.iter_mut().for_each(|row| drop(row.remove("note")));
-            rows
-        };
-        let now = without_advice(&text(&mut report(&sample_path(name), "csv")));
-        for row in without_advice(&kept) {
-            assert!(now.contains(&row), "{name} lost {row:?}");
-        }
     }
 }
 

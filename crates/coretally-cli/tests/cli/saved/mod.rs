@@ -6,6 +6,7 @@ mod damage;
 mod diff;
 mod formats;
 mod made_up;
+mod samples;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,7 +21,9 @@ use crate::support::{coretally, text};
 const SAMPLES: &[&str] = &[
     "run-1",
     "run-1-regions",
+    "run-1-roles",
     "compare-1",
+    "compare-1-roles",
     "matrix-1",
     "cache-1",
     "lines-1",

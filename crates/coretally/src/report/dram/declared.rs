@@ -14,18 +14,18 @@ impl Phase {
     pub(super) fn declared(&self) -> Result<Vec<Traffic>> {
         let mut traffic = Vec::new();
         for worker in self.workers() {
-            let Some(place) = worker.place else { continue };
             let parts = worker.buffers.iter().flat_map(split_by_home);
-            traffic.extend(
-                parts
-                    .filter(|&(_, bytes)| bytes > 0)
-                    .map(|(node, bytes)| Traffic {
-                        chip: place.chip,
-                        node,
-                        flow: Flow::Both,
-                        bytes: Count::new(bytes, Source::Declared),
-                    }),
-            );
+            for (node, bytes) in parts.filter(|&(_, bytes)| bytes > 0) {
+                let place = worker.place.ok_or_else(|| {
+                    Error::unavailable("a worker is not pinned, so its bytes belong to no chip")
+                })?;
+                traffic.push(Traffic {
+                    chip: place.chip,
+                    node,
+                    flow: Flow::Both,
+                    bytes: Count::new(bytes, Source::Declared),
+                });
+            }
         }
         match traffic.is_empty() {
             true => Err(Error::unavailable(

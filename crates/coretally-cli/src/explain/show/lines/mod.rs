@@ -11,9 +11,8 @@ use coretally::internal::{Page, Part, Table};
 use coretally_model::views::lines::{Line, LineOrder, LinesReport, Sharing};
 use serde::{Deserialize, Serialize};
 
-use super::{ABSENT, Cut, field, note_cut, or_absent, percent, start_page, word};
+use super::{ABSENT, Cut, Ranked, field, note_cut, or_absent, percent, start_page, word};
 use crate::explain::Explained;
-use crate::input::saved::Kind;
 use crate::output::Document;
 use crate::output::picture::Picture;
 
@@ -42,16 +41,7 @@ impl Sort {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct LinesView {
-    kind: String,
-    version: u64,
-    sort: Sort,
-    #[serde(flatten)]
-    data: Explained<LinesReport>,
-    #[serde(skip)]
-    cut: Cut,
-}
+pub(crate) type LinesView = Ranked<LinesReport, Sort>;
 
 impl LinesView {
     pub(crate) fn new(mut data: Explained<LinesReport>, sort: Sort, cut: Cut) -> Self {
@@ -60,13 +50,7 @@ impl LinesView {
         }
         data.report.rank(sort.order());
         cut.apply(&mut data.report.lines);
-        Self {
-            kind: Self::KIND.into(),
-            version: Self::VERSION,
-            sort,
-            data,
-            cut,
-        }
+        Self::of(data, sort, cut)
     }
 
     /// The page, and for each line the number of its heading.
