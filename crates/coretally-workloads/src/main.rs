@@ -1,6 +1,6 @@
 //! What `coretally model ... bench` builds and runs. Its one argument is a [`Plan`] in JSON.
 //!
-//! It prints nothing: the library hands its result to the probe, and the command shows that.
+//! It prints no result: the library hands that to the probe, and the command shows it.
 
 use std::process::ExitCode;
 
@@ -23,6 +23,14 @@ fn run() -> Result<()> {
     match &plan.arms[..] {
         [arm] => run(arm).map(drop),
         // In this process, since another would run on the real machine.
-        _ => (plan.compare(|arm, round| round.around(|| run(arm)))).map(drop),
+        _ => {
+            let mut rounds = 0;
+            let comparison = plan.compare(|arm, round| {
+                rounds += 1;
+                eprintln!("round {rounds}: {}", arm.name);
+                round.around(|| run(arm))
+            });
+            comparison.map(drop)
+        }
     }
 }

@@ -68,7 +68,11 @@ impl Model {
         output.spare(&inputs)?;
         (self.save.iter()).try_for_each(|path| output.check_further(path, &inputs))?;
         let (machine, description) = load_described(&self.machine)?;
-        let setup = self.settings.setup(&machine, self.save.is_some())?;
+        let mut setup = self.settings.setup(&machine, self.save.is_some())?;
+        if self.built_in.is_some() {
+            // They always end, and the rounds of a comparison would pass the usual limit.
+            setup.max_cycles = self.settings.max_cycles.unwrap_or(u64::MAX);
+        }
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
             .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
         let (program, arguments) = self.build(&machine)?;

@@ -33,9 +33,10 @@ pub(crate) struct Settings {
     /// The cycles that the workers of a phase by duration get, all together [default: 100M]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
     phase_cycles: Option<u64>,
-    /// Stop the program once all threads together have run for this many cycles [default: 20G]
+    /// Stop the program once all threads together have run for this many cycles [default: 20G,
+    /// or no limit for a built-in workload]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
-    max_cycles: Option<u64>,
+    pub(crate) max_cycles: Option<u64>,
 }
 
 impl Settings {
