@@ -77,7 +77,7 @@ fn a_streams_matrix_is_the_arithmetic() {
 #[test]
 fn a_comparison_ranks_local_first() {
     let run = run(
-        "--phase-cycles 10M bench read --threads 12 --size 12M --memory local,remote,interleave,node0",
+        "--phase-cycles 10M bench read --threads 12 --size 15M --memory local,remote,interleave,node0",
     );
     let arms = list(&run["reports"][0]["arms"]);
     let verdicts = Vec::from_iter(arms.iter().map(|arm| arm["verdict"].as_str().unwrap()));
