@@ -127,3 +127,20 @@ fn label_size(worker: &Worker, bytes_each: usize) {
     let total = bytes_each * worker.count();
     worker.set_label("size", coretally::internal::units::size(total as f64));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In this process, so that `scripts/test-memory` sees their `unsafe` code at work.
+    #[test]
+    fn every_workload_passes_its_own_check() {
+        let runtime = Runtime::pinned().ops(500);
+        for (workload, name, _) in Workload::ALL {
+            let size = (workload != Workload::Counters).then_some(1 << 18);
+            let report = workload.run(&runtime, size, &|_| {}).expect(name);
+            let rate = report.phases()[0].figure("ops_per_second").value();
+            assert!(rate.is_some_and(|rate| rate > 0.0), "{name}");
+        }
+    }
+}
