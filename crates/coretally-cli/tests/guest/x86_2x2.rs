@@ -53,6 +53,12 @@ fn numactl_confines_workers_and_pages() {
 }
 
 #[test]
+fn a_preferred_node_confines_nothing() {
+    let mut command = under("numactl --preferred 1 --physcpubind 0,3", READ);
+    assert_eq!(homes(&mut command), [(0, vec![0]), (3, vec![1])]);
+}
+
+#[test]
 fn offline_cpus_get_no_workers_even_cpu_0() {
     let _offline = [Changed::offline(0), Changed::offline(2)];
     let run = json(&mut with_controllers(READ));
