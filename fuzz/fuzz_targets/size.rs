@@ -1,6 +1,8 @@
 //! A size, a count or a duration.
 #![no_main]
 
+use std::time::Instant;
+
 use coretally::internal::units::{self, parse_count, parse_duration, parse_size};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -13,11 +15,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(parse_count(&shown).unwrap(), count);
     }
     if let Ok(duration) = parse_duration(text) {
-        let exact = format!("{}s {}ns", duration.as_secs(), duration.subsec_nanos());
-        assert_eq!(parse_duration(&exact).unwrap(), duration);
+        assert!(Instant::now().checked_add(duration).is_some());
         units::time(duration.as_nanos() as f64);
     }
     if let (Ok(cache), Ok(other)) = (units::parse_cache_size(text), parse_size(text)) {
- assert!(cache >= other);
-}
+        assert!(cache >= other);
+    }
 });

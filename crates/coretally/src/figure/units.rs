@@ -7,6 +7,9 @@ use super::{Error, Result};
 /// Bytes in a GiB.
 pub const GIB: f64 = (1u64 << 30) as f64;
 
+/// So many stay below 2^63 seconds even as years. humantime panics on some sums that reach 2^64.
+const MAX_DURATION_DIGITS: usize = 11;
+
 /// Parses a size. `1G` and `1GiB` are 2^30 bytes, and `1GB` is 10^9, as in coreutils.
 pub fn parse_size(text: &str) -> Result<u64> {
     size_with(1000.0, text).ok_or_else(|| malformed(text, "size", "4096, 64K, 1.5GiB or 1GB"))
@@ -44,8 +47,11 @@ pub fn parse_count(text: &str) -> Result<u64> {
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let spelled = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
     let zero = if spelled.starts_with('.') { "0" } else { "" };
-    humantime::parse_duration(&format!("{zero}{spelled}"))
-        .map_err(|_| malformed(text, "duration with its unit", "200ms, 1.5s or 2min"))
+    let is_short = text.matches(char::is_numeric).count() <= MAX_DURATION_DIGITS;
+    let duration = is_short.then(|| humantime::parse_duration(&format!("{zero}{spelled}")));
+    duration
+        .and_then(Result::ok)
+        .ok_or_else(|| malformed(text, "duration with its unit", "200ms, 1.5s or 2min"))
 }
 
 fn split_unit(text: &str) -> (String, String) {
@@ -172,7 +178,9 @@ mod tests {
         for text in ["500ms", "0.5s", ".5 S", " 500 MS", "500000µs"] {
             assert_eq!(parse_duration(text).unwrap().as_millis(), 500, "{text}");
         }
-        assert!(parse_duration("5").is_err());
+        for text in ["5", "18446744073709551615s1000ms", "584542046090y"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
     }
 
     #[test]
