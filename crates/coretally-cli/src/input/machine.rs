@@ -1,14 +1,20 @@
 //! The value of `--machine`.
 
+use std::env;
+use std::io::Write;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use coretally::internal::Machine;
 
 use crate::failure::wrong_usage;
 
 /// A machine of 8,192 CPUs with all its devices takes under 20 MiB.
 const MAX_XML_BYTES: u64 = 64 << 20;
+
+/// Set for the child that tries a description.
+const TRIAL_VARIABLE: &str = "CORETALLY_MACHINE_TRIAL";
 
 /// Names, with their hwloc synthetic descriptions.
 const BUILT_IN: &[(&str, &str)] = &[
@@ -50,9 +56,20 @@ pub(crate) fn load_described(text: &str) -> Result<(Machine, Description)> {
             .is_some_and(|end| end.eq_ignore_ascii_case("xml"))
     {
         let xml = tidy(&super::read_text(path, MAX_XML_BYTES)?);
+        ensure!(
+            !crashes_hwloc("/dev/stdin", &xml),
+            "cannot load the machine in {text}: it is damaged, and hwloc crashes on it; \
+             write it again with `lstopo machine.xml`"
+        );
         let machine = Machine::from_xml(&xml)
             .map_err(|cause| anyhow!("cannot load the machine in {text}: {cause}"))?;
         return Ok((machine, Description::Xml(xml)));
+    }
+    if crashes_hwloc(text, "") {
+        return Err(wrong_usage(format!(
+            "cannot load the machine {text:?}: hwloc crashes on it; describe it in plain levels, \
+             such as \"pack:2 numa:2 core:4 pu:2\""
+        )));
     }
     let machine = Machine::from_synthetic(text).map_err(|cause| {
         let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
@@ -64,8 +81,31 @@ pub(crate) fn load_described(text: &str) -> Result<(Machine, Description)> {
     Ok((machine, Description::Synthetic(text.into())))
 }
 
-/// hwloc's built-in XML parser takes neither CRLF nor blank lines everywhere.
+/// hwloc trusts a description, and aborts if it contradicts itself. So a child loads it first.
+fn crashes_hwloc(machine: &str, input: &str) -> bool {
+    let trial = || {
+        let mut child = Command::new(env::current_exe()?)
+            .args(["topology", &format!("--machine={machine}")])
+            .env(TRIAL_VARIABLE, "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        // If it stops reading, its status says why.
+        let _ = (child.stdin.take()).map(|mut pipe| pipe.write_all(input.as_bytes()));
+        child.wait()
+    };
+    env::var_os(TRIAL_VARIABLE).is_none()
+        && trial().is_ok_and(|status| !matches!(status.code(), Some(0..=2)))
+}
+
+/// hwloc's built-in XML parser takes neither CRLF nor blank lines everywhere. The declaration is
+/// dropped, since the encoding that it names has been undone.
 fn tidy(xml: &str) -> String {
+    let declared = xml.trim_start().strip_prefix("<?xml");
+    let xml = declared
+        .and_then(|rest| rest.split_once("?>"))
+        .map_or(xml, |(_, rest)| rest);
     let lines = xml.split(['\r', '\n']).map(str::trim);
     let lines = lines.filter(|line| !line.is_empty());
     lines.flat_map(|line| [line, "\n"]).collect()

@@ -53,7 +53,10 @@ fn read(costs: Costs, line_size: u32, path: &Path) -> Result<Costs> {
     }
     let mut all = by_name(&costs)?;
     let key = |typed: String| typed.trim().to_lowercase().replace(['-', ' '], "_");
-    all.extend(changes.into_iter().map(|(name, cost)| (key(name), cost)));
+    for (name, cost) in changes {
+        ensure!(cost.is_number(), "{name} is {cost}, which is not a number");
+        all.insert(key(name), cost);
+    }
     Ok(serde_json::from_value(all.into())?)
 }
 

@@ -13,6 +13,7 @@ use coretally_probe::protocol::{
 };
 
 use super::cargo::Program;
+use super::scratch::Scratch;
 use crate::input::machine::Description;
 
 /// The environment lies on the main thread's stack, so it is padded to a multiple of this.
@@ -43,8 +44,8 @@ pub(crate) struct Ended {
 
 impl Launch<'_> {
     pub(crate) fn run(&self, setup: &Setup, stdout: Stdout) -> Result<Ended> {
-        let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-        let folder = &std::path::absolute(folder.path())?;
+        let folder = Scratch::new().context("cannot make a temporary folder; set TMPDIR")?;
+        let folder = folder.path();
         fs::write(folder.join(SETUP_FILE), serde_json::to_vec(setup)?)?;
         let mut command = Command::new(&self.program.path);
         command.args(self.arguments);

@@ -6,5 +6,6 @@ mod embedded;
 pub(crate) mod launch;
 pub(crate) mod naming;
 pub(crate) mod probe;
+mod scratch;
 pub(crate) mod setup;
 pub(crate) mod workloads;

@@ -54,9 +54,7 @@ impl Machine {
             ));
         }
         let builder = Topology::builder().from_xml(xml).ok();
-        let topology = builder
-            .filter(|_| xml.trim_end().ends_with("</topology>"))
-            .map(load);
+        let topology = builder.filter(|_| xml.contains("</topology>")).map(load);
         match topology {
             Some(Ok(topology)) => Ok(describe(&topology)),
             _ => Err(Error::setting(

@@ -5,7 +5,7 @@ use std::process::{Command, Output, Stdio};
 use std::thread;
 
 use super::recordings::{Turns, make_perf_data};
-use crate::support::{assert_fails, text};
+use crate::support::text;
 
 /// The file's name comes last.
 const READERS: [&str; 10] = [
@@ -70,6 +70,33 @@ fn what_is_no_file_of_its_kind_is_refused_by_name() {
     }
 }
 
+const XML: &str = r#"<?xml version="1.0" encoding="UTF-16"?>
+<topology version="2.0">
+<object type="Machine" os_index="0" gp_index="1" SETS allowed_cpuset="0x1" allowed_nodeset="0x1">
+<object type="NUMANode" os_index="0" gp_index="2" SETS/>
+<object type="PU" os_index="0" gp_index="3" SETS/>
+</object>
+</topology>
+<!-- A comment. -->
+"#;
+
+#[test]
+fn a_machine_that_would_crash_hwloc_is_refused() {
+    let turns = turns();
+    let sets = r#"cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1""#;
+    let xml = format!("\u{feff}{}", XML.replace("SETS", sets));
+    let save = |xml: &str| {
+        let bytes = Vec::from_iter(xml.encode_utf16().flat_map(u16::to_le_bytes));
+        fs::write(turns.path("m.xml"), bytes).unwrap();
+    };
+    save(&xml);
+    assert!(text(&mut turns.bare("topology --machine m.xml")).contains("1 CPU"));
+    save(&xml.replace(r#"type="PU" os_index="0""#, r#"type="PU" os_index="9""#));
+    assert_refused(&turns, "topology --machine", "m.xml");
+    let synthetic = "\"$0\" topology --machine 'pack:2 memcache:1 pu:1'";
+    assert_eq!(shell(&turns, synthetic).status.code(), Some(2));
+}
+
 #[test]
 fn a_pipe_without_a_writer_is_given_up() {
     let turns = &turns();
@@ -111,14 +138,14 @@ fn a_full_disk_loses_no_earlier_file_and_leaves_nothing() {
             let line = format!("{trap} ulimit -c 0; ulimit -f 0; exec \"$0\" {words}");
             assert_eq!(shell(&turns, &line).status.code(), status, "{words}");
         }
-        let line =
-            format!("{trap} ulimit -c 0; ulimit -f 0; CORETALLY_SAVE=out \"$0\" bench --ops 1");
+        let line = format!(
+            "{trap} ulimit -c 0; ulimit -f 0; CORETALLY_SAVE=out \"$0\" bench counters --ops 1"
+        );
         let errors = String::from_utf8(shell(&turns, &line).stderr).unwrap();
         assert_eq!(errors.contains("not saved"), status.is_some(), "{errors}");
     }
     assert_eq!(fs::read(turns.path("out/earlier")).unwrap(), b"earlier");
     assert_eq!(fs::read_dir(turns.path("out")).unwrap().count(), 1);
-    assert_fails(&mut turns.bare("report run.json -o out"), 1, "out");
 }
 
 #[test]

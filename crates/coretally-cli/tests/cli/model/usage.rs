@@ -31,6 +31,7 @@ fn bad_costs_are_refused_before_anything_is_built() {
         (r#"{"dram": 1}"#, "local_dram"),
         (r#"{"block": 0}"#, "block is 0"),
         (r#"{"Remote-DRAM": -1}"#, "remote_dram is -1"),
+        (r#"{"l2": "9"}"#, "l2 is \"9\", which is not a number"),
         (r#"{"l2": -1}"#, "l2 is -1"),
         ("[]", "not a JSON object"),
     ] {
