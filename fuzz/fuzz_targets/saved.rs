@@ -12,18 +12,12 @@ mod cli {
     pub(crate) mod output;
     pub(crate) mod profile;
 
-    #[path = "commands/blocks.rs"]
-    mod blocks;
-    #[path = "commands/cache.rs"]
-    mod cache;
     #[path = "commands/diff/mod.rs"]
     mod diff;
-    #[path = "commands/lines.rs"]
-    mod lines;
     #[path = "commands/report.rs"]
     mod report;
-    #[path = "commands/routines.rs"]
-    mod routines;
+    #[path = "commands/views.rs"]
+    mod views;
 
     #[derive(clap::Parser)]
     pub(crate) struct Arguments {
@@ -37,10 +31,10 @@ mod cli {
     enum Command {
         Report(report::Render),
         Diff(diff::Diff),
-        Cache(cache::Cache),
-        Lines(lines::Lines),
-        Routines(routines::Routines),
-        Blocks(blocks::Blocks),
+        Cache(views::Cache),
+        Lines(views::Lines),
+        Routines(views::Routines),
+        Blocks(views::Blocks),
     }
 
     impl Arguments {
