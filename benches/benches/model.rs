@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use coretally::internal::{CacheKind, Machine};
-use coretally_benches::{Goal, coretally, interleave, judge, output_of, show};
+use coretally_benches::{Goal, coretally, interleave, output_of, row, run_parts, show};
 use serde_json::Value;
 
 const ROUNDS: usize = 3;
@@ -17,17 +17,7 @@ const CACHEGRIND: &str = "--tool=cachegrind --cache-sim=yes --D1=32768,8,64 --LL
                           --cachegrind-out-file=/dev/stdout --quiet";
 
 fn main() {
-    let asked = Vec::from_iter(
-        std::env::args()
-            .skip(1)
-            .filter(|word| !word.starts_with('-')),
-    );
-    let parts: [(_, fn()); 3] = [("speed", speed), ("pairs", pairs), ("kv", kv)];
-    for (name, run) in parts {
-        if asked.is_empty() || asked.iter().any(|word| word == name) {
-            run();
-        }
-    }
+    run_parts(&[("speed", &speed), ("pairs", &pairs), ("kv", &kv)]);
 }
 
 fn native() -> PathBuf {
@@ -73,28 +63,30 @@ fn speed() {
             .args(CACHEGRIND.split_whitespace())
             .arg(&native)
             .args(arguments);
-        let [model, saving, peer] = interleave(
+        let [model, peer] = interleave(
             ROUNDS,
             [
                 &mut || seconds(|| run = modelled(SMALL_MACHINE, &[], &arguments)),
-                &mut || seconds(|| _ = modelled(SMALL_MACHINE, &["--save=/dev/null"], &arguments)),
                 &mut || seconds(|| profile = output_of(&mut valgrind)),
             ],
         );
         show(&format!("{program}: cachegrind"), peer.median(), "s");
-        judge(
-            "  the model is faster by",
+        row(
+            &format!("speed of the model on one thread: {program}"),
+            "cachegrind",
             peer.over(&model),
             "x",
             Goal::AtLeast(3.0),
         );
-        show("  with --save", peer.over(&saving), "x");
+        let saving = seconds(|| _ = modelled(SMALL_MACHINE, &["--save=/dev/null"], &arguments));
+        show("  one round with --save", peer.median() / saving, "x");
         // cachegrind counts one miss for an access that misses two lines.
         let counts = &run["threads"][0]["counts"];
         let misses = number(&counts["l1_misses"]) - number(&counts["split_misses"]);
         let error = (misses / first_level_misses(&profile) - 1.0).abs() * 100.0;
-        judge(
-            "  first-level misses differ by",
+        row(
+            &format!("error of its first-level misses: {program}"),
+            "cachegrind",
             error,
             "%",
             Goal::AtMost(2.0),
@@ -155,11 +147,18 @@ fn pairs() {
         decided += f64::from(is_decided);
         wrong += f64::from(is_decided && model["verdict"] != real["verdict"]);
     }
-    judge("pairs ranked wrongly", wrong, "", Goal::AtMost(0.0));
-    judge(
-        "pairs decided",
+    row(
+        "pairs of programs that the model ranks wrongly",
+        "this machine",
+        wrong,
+        "",
+        Goal::AtMost(0.0),
+    );
+    row(
+        "pairs that it decides",
+        "this machine",
         decided / all * 10.0,
-        "in 10",
+        " in 10",
         Goal::AtLeast(8.0),
     );
 }
@@ -180,7 +179,7 @@ fn kv() {
     // Builds it.
     run("--size=64K --ops=1");
     let (usual, small) = (run(""), run("--size=3200K"));
-    coretally_benches::row(
+    row(
         "`kv` on 48 modelled cores",
         "the clock",
         usual.0,
@@ -195,7 +194,7 @@ fn kv() {
         );
     }
     let per_line = (usual.2 - small.2) / (usual.1 - small.1);
-    coretally_benches::row(
+    row(
         "its memory for each further line touched",
         "a tenth of the size",
         per_line,

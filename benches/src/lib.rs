@@ -71,11 +71,6 @@ pub fn show(what: &str, value: f64, unit: &str) {
     println!("{what:<60} {:>9} {unit}", number(value));
 }
 
-/// A [`row`] that names no peer.
-pub fn judge(what: &str, value: f64, unit: &str, goal: Goal) {
-    row(what, "", value, &format!(" {unit}"), goal);
-}
-
 /// Runs the parts of a benchmark that its arguments name, or all of them.
 pub fn run_parts(parts: &[(&str, &dyn Fn())]) {
     let named = Vec::from_iter(std::env::args().skip(1).filter(|a| !a.starts_with('-')));

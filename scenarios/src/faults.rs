@@ -16,6 +16,10 @@ pub(crate) fn run(name: &str) {
             let read = move || reader.read(&mut [0]);
             drop(named("reader").spawn(read).unwrap().join());
         }
+        "slow" => {
+            let wait = || process::Command::new("sleep").arg("1").status().unwrap();
+            println!("{}", (0..6).filter(|_| wait().success()).count());
+        }
         "spin" => loop {
             hint::spin_loop();
         },

@@ -3,6 +3,7 @@
 
 mod answers;
 mod faults;
+mod pages;
 #[cfg(feature = "pairs")]
 mod pairs;
 mod sharing;
@@ -14,6 +15,7 @@ fn main() {
         ["answers"] => answers::run(),
         ["echo", ref words @ ..] => println!("{words:?}"),
         ["fault", name] => faults::run(name),
+        ["pages"] => pages::run(),
         #[cfg(feature = "pairs")]
         ["pair", name] => pairs::run(name).expect("a comparison"),
         #[cfg(feature = "pairs")]

@@ -21,7 +21,7 @@ use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
 use crate::model::setup::Settings;
 use crate::model::{naming, probe, workloads};
-use crate::output::Output;
+use crate::output::{Output, tell};
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
     run will differ a little; Docker's default seccomp profile forbids that call";
@@ -138,7 +138,15 @@ impl Model {
                 file.flush()
             })?;
         }
+        if is_live {
+            // Sets the summary off from what the program printed.
+            let _ = writeln!(std::io::stderr());
+        }
         output.emit(&run)?;
+        if let Some(path) = &self.save {
+            let views = "`lines`, `routines`, `blocks`, `cache` and `report` say more of";
+            tell("note", &format!("{views} {}", path.display()));
+        }
         ensure!(cut_short.is_none(), "the program did not run to its end");
         Ok(())
     }

@@ -10,14 +10,20 @@ use serde::Deserialize;
 /// Rust's own linker runs LLVM's sanitizer passes over the whole program, `std` included. They only
 /// insert calls, and the probe supplies the functions.
 const LINKER_FLAGS: &[&str] = &[
-    "--lto-newpm-passes=forceattrs,sancov-module,function(tsan),asan",
+    "--lto-newpm-passes=forceattrs,sancov-module,function(tsan),asan,forceattrs",
     "-mllvm=-force-attribute=sanitize_address",
+    // The commonest hooks are called without the detour through a stub.
+    "-mllvm=-force-attribute=__sanitizer_cov_trace_pc_guard:nonlazybind",
+    "-mllvm=-force-attribute=__asan_load8:nonlazybind",
+    "-mllvm=-force-attribute=__asan_load16:nonlazybind",
+    "-mllvm=-force-attribute=__asan_loadN:nonlazybind",
+    "-mllvm=-force-attribute=__asan_store8:nonlazybind",
     "-mllvm=-asan-instrumentation-with-call-threshold=0",
     "-mllvm=-asan-stack=0",
     "-mllvm=-asan-globals=0",
     "-mllvm=-asan-opt=0",
     "-mllvm=-asan-constructor-kind=none",
-    "-mllvm=-sanitizer-coverage-level=3",
+    "-mllvm=-sanitizer-coverage-level=2",
     "-mllvm=-sanitizer-coverage-trace-pc-guard",
     "-mllvm=-sanitizer-coverage-prune-blocks=0",
     "--wrap=memcmp",

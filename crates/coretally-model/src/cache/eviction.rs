@@ -44,6 +44,9 @@ impl Hierarchy {
             return;
         };
         self.tell_of_eviction(id, victim, observer);
+        if let [(child, _)] = self.caches[id].links.children[..] {
+            self.caches[child].store.orphan(victim);
+        }
         dirty |= self.enforce_inclusion(id, victim);
         let links = &self.caches[id].links;
         let (parent, watched) = (links.parent, links.watched);

@@ -3,6 +3,7 @@
 use super::directory::Directory;
 use super::level::{Cache, Caches};
 use super::memory::Memory;
+use super::private;
 use super::report::{CoherenceStats, WarmupCounters};
 use super::spec::{HierarchySpec, SpecError};
 use super::store::{Line, State};
@@ -15,6 +16,7 @@ use crate::{Access, CacheId, CoreId, NodeId, Observer, Place, ServedBy};
 pub struct Hierarchy {
     pub(super) spec: HierarchySpec,
     pub(super) line_shift: u32,
+    pub(super) is_plain: bool,
     pub(super) caches: Caches,
     pub(super) directory: Directory,
     pub(super) memory: Memory,
@@ -54,6 +56,7 @@ impl Hierarchy {
         let caches = caches.map(|(cache, links)| Cache::new(cache, spec.sets(cache), links));
         Ok(Self {
             line_shift: spec.line_size.ilog2(),
+            is_plain: private::is_plain(&spec.caches, spec.coherence),
             caches: Caches(caches.collect()),
             directory: Directory::default(),
             memory: Memory::new(spec.placement.clone(), spec.line_size),

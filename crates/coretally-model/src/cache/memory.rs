@@ -54,13 +54,16 @@ impl Memory {
         self.homes.retain(|page, _| is_kept(page * PAGE_SIZE));
     }
 
-    /// Forgets the homes of the pages that lie wholly in a range.
-    pub(super) fn forget_homes(&mut self, range: Range<u64>) {
+    /// Forgets the homes of the pages that lie wholly in a range, and gives them by their addresses.
+    pub(super) fn take_homes(&mut self, range: Range<u64>) -> Vec<(u64, NodeId)> {
         let pages = range.start.div_ceil(PAGE_SIZE)..range.end / PAGE_SIZE;
+        let by_address = |(page, home): (u64, Home)| (page * PAGE_SIZE, home.node);
         if pages.end.saturating_sub(pages.start) > self.homes.len() as u64 {
-            self.homes.retain(|page, _| !pages.contains(page));
+            let taken = self.homes.extract_if(|page, _| pages.contains(page));
+            taken.map(by_address).collect()
         } else {
-            pages.for_each(|page| _ = self.homes.remove(&page));
+            let taken = pages.filter_map(|page| self.homes.remove_entry(&page));
+            taken.map(by_address).collect()
         }
     }
 

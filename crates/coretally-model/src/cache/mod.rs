@@ -11,6 +11,7 @@ mod hierarchy;
 mod level;
 mod line_map;
 mod memory;
+mod private;
 mod replacement;
 mod report;
 mod simulation;
@@ -19,9 +20,12 @@ mod store;
 mod threads;
 mod tree;
 mod two_level;
+mod ways;
 
 pub use hierarchy::Hierarchy;
 pub use memory::PAGE_SIZE;
+pub(crate) use private::OwnCaches;
+pub use private::PrivateHit;
 pub use report::{
     CacheReport, CacheStats, ChipStats, CoherenceStats, CoreStats, Counters, DramTraffic,
     WarmupCounters,

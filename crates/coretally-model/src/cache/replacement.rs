@@ -1,6 +1,7 @@
 //! Replacement policies. Each keeps a rank for every way, and the lowest rank goes first.
 
 use super::spec::Replacement;
+use super::ways;
 use std::ops::Range;
 
 /// The rank of an empty way, below that of any line.
@@ -35,9 +36,9 @@ impl Ranks {
     }
 
     /// The first slot of the lowest rank.
+    #[inline(always)]
     pub(super) fn victim(&self, set: Range<usize>) -> usize {
-        let ranks = self.ranks[set.clone()].iter().zip(set);
-        ranks.min_by_key(|(rank, _)| **rank).map_or(0, |(_, s)| s)
+        set.start + ways::lowest(&self.ranks[set])
     }
 
     #[inline(always)]
@@ -50,6 +51,7 @@ impl Ranks {
         }
     }
 
+    #[cold]
     fn hit_without_lru(&mut self, slot: usize) {
         match self.policy {
             Replacement::Lru | Replacement::Fifo => {}
@@ -60,8 +62,18 @@ impl Ranks {
         }
     }
 
+    #[inline(always)]
     pub(super) fn fill(&mut self, slot: usize) {
         self.clock += 1;
+        if self.policy == Replacement::Lru {
+            self.ranks[slot] = self.clock;
+        } else {
+            self.fill_without_lru(slot);
+        }
+    }
+
+    #[cold]
+    fn fill_without_lru(&mut self, slot: usize) {
         match self.policy {
             Replacement::Lru | Replacement::Fifo => self.ranks[slot] = self.clock,
             Replacement::Lfu => self.ranks[slot] = COLD,

@@ -2,6 +2,7 @@
 
 use super::replacement::Ranks;
 use super::spec::Replacement;
+use super::ways;
 use std::ops::{Range, RangeInclusive};
 
 /// An address divided by the line size.
@@ -13,7 +14,7 @@ pub(super) type Slot = usize;
 /// A tag is its line plus one, so that a large cache starts as untouched pages of zeros.
 const EMPTY: u64 = 0;
 
-const HINTS: usize = 1024;
+const FEWEST_HINTS: usize = 1024;
 
 /// What a cache knows about a line that it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +32,11 @@ pub(super) struct Store {
     ways: usize,
     tags: Vec<u64>,
     states: Vec<State>,
+    /// The tag that each slot had when the parent last dropped its line.
+    orphans: Vec<u64>,
     ranks: Ranks,
     /// Where a line with these low bits was last used. One comparison then finds most hits.
-    hints: Box<[u32; HINTS]>,
+    hints: Vec<u32>,
     held: usize,
 }
 
@@ -46,8 +49,9 @@ impl Store {
             ways,
             tags: vec![EMPTY; slots],
             states: vec![State::Clean; slots],
+            orphans: vec![EMPTY; slots],
             ranks: Ranks::new(policy, sets as usize, ways),
-            hints: Box::new([0; HINTS]),
+            hints: vec![0; slots.next_power_of_two().max(FEWEST_HINTS)],
             held: 0,
         }
     }
@@ -55,15 +59,37 @@ impl Store {
     /// The line's slot, if it is where its hint says. `None` does not prove a miss.
     #[inline(always)]
     pub(super) fn guess(&self, line: Line) -> Option<Slot> {
-        let slot = self.hints[line as usize % HINTS] as usize;
+        let slot = self.hints[line as usize & (self.hints.len() - 1)] as usize;
         (self.tags.get(slot) == Some(&(line + 1))).then_some(slot)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, line: Line) -> Option<Slot> {
         let set = self.set(line);
-        let way = self.tags[set.clone()].iter().position(|&t| t == line + 1)?;
+        let way = ways::position(&self.tags[set.clone()], line + 1)?;
         Some(set.start + way)
+    }
+
+    /// `find`, for a line that was probably used of late.
+    #[inline(always)]
+    pub(super) fn seek(&self, line: Line) -> Option<Slot> {
+        match self.guess(line) {
+            None => self.find(line),
+            slot => slot,
+        }
+    }
+
+    /// Notes that the parent has dropped a line.
+    pub(super) fn orphan(&mut self, line: Line) {
+        if let Some(slot) = self.find(line) {
+            self.orphans[slot] = self.tags[slot];
+        }
+    }
+
+    /// False if the slot is empty or the parent has its line too.
+    #[inline(always)]
+    pub(super) fn may_be_orphan(&self, slot: Slot) -> bool {
+        self.orphans[slot] == self.tags[slot]
     }
 
     /// Tells the policy of a hit.
@@ -72,16 +98,20 @@ impl Store {
         self.ranks.hit(slot);
     }
 
+    #[inline(always)]
     pub(super) fn hint(&mut self, line: Line, slot: Slot) {
-        self.hints[line as usize % HINTS] = slot as u32;
+        let mask = self.hints.len() - 1;
+        self.hints[line as usize & mask] = slot as u32;
     }
 
     /// The slot that this line should take.
+    #[inline(always)]
     pub(super) fn victim(&self, line: Line) -> Slot {
         self.ranks.victim(self.set(line))
     }
 
     /// Puts a clean line in a slot. Gives the line that was there, and whether it was dirty.
+    #[inline(always)]
     pub(super) fn fill(&mut self, slot: Slot, line: Line) -> Option<(Line, bool)> {
         let old = std::mem::replace(&mut self.tags[slot], line + 1);
         let dirty = self.clean(slot);
@@ -105,10 +135,15 @@ impl Store {
         self.states[slot]
     }
 
+    #[inline(always)]
+    pub(super) fn set_state(&mut self, slot: Slot, state: State) {
+        self.states[slot] = state;
+    }
+
     /// Sets the state of a line, and tells whether it is held.
     pub(super) fn mark(&mut self, line: Line, state: State) -> bool {
-        let slot = self.guess(line).or_else(|| self.find(line));
-        slot.map(|slot| self.states[slot] = state).is_some()
+        let slot = self.seek(line);
+        slot.map(|slot| self.set_state(slot, state)).is_some()
     }
 
     /// Makes a slot clean, and tells whether it was dirty.
@@ -131,7 +166,7 @@ impl Store {
         self.held as f64 / self.tags.len() as f64
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&self, line: Line) -> Range<Slot> {
         let set = match self.sets & (self.sets - 1) {
             0 => line & (self.sets - 1),

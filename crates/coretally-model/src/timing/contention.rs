@@ -73,7 +73,7 @@ impl Contention {
         let is_moving = self.is_moving(line, now);
         let entry = &mut self.moving[line as usize % MOVING];
         let (owns, is_read) = (
-            entry.owner == runner.first_level,
+            entry.owner == runner.caches.first,
             entry.readers != Readers::None,
         );
         let may_use = if writes {
@@ -104,7 +104,7 @@ impl Contention {
             self.any_marked = true;
             *entry = Moving {
                 line,
-                owner: runner.first_level,
+                owner: runner.caches.first,
                 owner_chip: chip,
                 readers: if writes {
                     Readers::None
@@ -116,9 +116,9 @@ impl Contention {
                 for_reading: !writes,
             };
         } else if is_moving && writes {
-            (entry.owner, entry.owner_chip) = (runner.first_level, chip);
+            (entry.owner, entry.owner_chip) = (runner.caches.first, chip);
             entry.readers = Readers::None;
-        } else if is_moving && entry.owner != runner.first_level {
+        } else if is_moving && entry.owner != runner.caches.first {
             entry.readers = entry.readers.max(match entry.owner_chip == chip {
                 true => Readers::OnChip,
                 false => Readers::OffChip,

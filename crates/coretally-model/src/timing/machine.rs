@@ -3,14 +3,13 @@
 use super::contention::Contention;
 use super::dram::Dram;
 use super::jitter::Jitter;
-use super::policy::Areas;
-use super::{Costs, Policy, Runner, Time};
-use crate::cache::{Hierarchy, HierarchySpec, PAGE_SIZE, SpecError};
+use super::pages::Pages;
+use super::{Costs, Runner, Time};
+use crate::cache::{Hierarchy, HierarchySpec, PrivateHit, SpecError};
 use crate::{Access, AccessKind, CacheId, CoreId, NodeId, Observer, ServedBy};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 /// The shape of a machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,11 +37,11 @@ pub enum Overlap {
 struct Prices {
     access: Time,
     atomic: Time,
-    l2: Time,
+    /// Alone, and as one of as many as can be in flight.
+    l2: [Time; 2],
     l3: Time,
     /// Within a chip, and across chips.
     transfers: [Time; 2],
-    page_fault: Time,
     misses_in_flight: usize,
 }
 
@@ -51,12 +50,12 @@ struct Prices {
 pub struct TimedMachine {
     /// Which loads overlap.
     pub overlap: Overlap,
-    hierarchy: Hierarchy,
+    pub(super) hierarchy: Hierarchy,
     line_shift: u32,
     prices: Prices,
     contention: Contention,
-    dram: Dram,
-    areas: Areas,
+    pub(super) dram: Dram,
+    pub(super) pages: Pages,
     jitter: Jitter,
     /// How many levels of cache each core has.
     levels: Vec<u8>,
@@ -85,15 +84,14 @@ impl TimedMachine {
             prices: Prices {
                 access: time(costs.access),
                 atomic: time(costs.atomic),
-                l2: time(costs.l2),
+                l2: [costs.l2, costs.l2 / f64::from(costs.misses_in_flight)].map(time),
                 l3: time(costs.l3),
                 transfers: [costs.local_transfer, costs.remote_transfer].map(time),
-                page_fault: time(costs.page_fault),
                 misses_in_flight: costs.misses_in_flight as usize,
             },
             contention: Contention::new(),
             dram: Dram::new(&spec, costs),
-            areas: Areas::default(),
+            pages: Pages::new(time(costs.page_fault)),
             jitter: Jitter::new(seed),
             levels: (cores.iter().map(|core| path(core.data_cache).count() as u8)).collect(),
             touched: FxHashMap::default(),
@@ -117,15 +115,11 @@ impl TimedMachine {
         counts.map(u64::from).sum()
     }
 
-    /// The size of the pages that lie on a node.
-    pub fn bytes_on(&self, node: NodeId) -> u64 {
-        self.hierarchy.pages_on(node) * PAGE_SIZE
-    }
-
     /// Puts a thread on a core.
     pub fn seat(&self, runner: &mut Runner, core: CoreId) {
         runner.place = self.hierarchy.place(core);
-        runner.first_level = self.hierarchy.spec().cores[core.index()].data_cache;
+        runner.caches = self.hierarchy.own_caches(core);
+        runner.levels = self.levels[core.index()];
         if runner.dram_bytes.is_empty() {
             runner.dram_bytes = self.dram.nodes.iter().map(|&node| (node, 0)).collect();
         }
@@ -134,21 +128,6 @@ impl TimedMachine {
     /// From 75% to 125% of a cost, by the seed.
     pub fn vary(&mut self, cost: Time) -> Time {
         self.jitter.vary(cost)
-    }
-
-    /// Gives the pages of a range that have no home yet a policy of their own, or none.
-    pub fn bind(&mut self, range: Range<u64>, policy: Option<Policy>) {
-        self.areas.set(range, policy);
-    }
-
-    /// The pages of a range are given back, so their next touch places them anew.
-    pub fn release(&mut self, range: Range<u64>) {
-        self.hierarchy.forget_homes(range);
-    }
-
-    /// Gives back every page but those whose addresses pass.
-    pub fn retain_pages(&mut self, is_kept: impl Fn(u64) -> bool) {
-        self.hierarchy.retain_homes(is_kept);
     }
 
     /// False if no core has ever taken the line from another.
@@ -162,14 +141,37 @@ impl TimedMachine {
         self.contention.is_moving(line, runner.clock)
     }
 
-    /// Serves an access to a line that is not contended, if it is a plain first-level hit.
+    /// Whether a caller may count for itself each access to the latest line that a thread used
+    /// among those that are equal modulo `groups`, as long as nobody else runs.
+    pub fn allows_repeats(&self, groups: u64) -> bool {
+        self.hierarchy.keeps_latest_of(groups)
+    }
+
+    /// Takes such a count. The stores were to lines that the thread owned.
     #[inline(always)]
-    pub fn try_hit(&mut self, runner: &mut Runner, line: u64, kind: AccessKind) -> bool {
-        let hit = (self.hierarchy).try_quick_hit(runner.first_level, line, kind);
-        if hit {
-            self.issue(runner, kind);
+    pub fn add_repeats(&mut self, runner: &mut Runner, loads: u64, stores: u64) {
+        self.hierarchy.add_repeats(runner.caches, loads, stores);
+        runner.counts.loads += loads;
+        runner.counts.stores += stores;
+        runner.clock += self.prices.access * (loads + stores);
+    }
+
+    /// Serves an access to a line that is not contended, if the core's own caches can.
+    #[inline(always)]
+    pub fn try_private(
+        &mut self,
+        runner: &mut Runner,
+        line: u64,
+        kind: AccessKind,
+    ) -> Option<PrivateHit> {
+        let hit = (self.hierarchy).try_private(runner.caches, line, kind.writes())?;
+        if hit.missed {
+            self.place_page(runner, line << self.line_shift);
+            runner.count(ServedBy::Cache { level: 2 });
+            self.await_second_level(runner, line, kind);
         }
-        hit
+        self.issue(runner, kind);
+        Some(hit)
     }
 
     /// Queues for a line that another core holds, and gives the time at which it arrives. The old
@@ -194,7 +196,7 @@ impl TimedMachine {
         let mut served = Served(ServedBy::Cache { level: 1 });
         self.hierarchy.access(access, &mut served);
         let served = served.0;
-        self.count(runner, served);
+        runner.count(served);
 
         let end = self.end_of(runner, line, served);
         while let Some(node) = self.hierarchy.write_backs().pop() {
@@ -203,6 +205,9 @@ impl TimedMachine {
         match arrival {
             Some(arrival) => runner.clock = runner.clock.max(arrival),
             None if served.missed_levels() == 0 => {}
+            None if served == (ServedBy::Cache { level: 2 }) => {
+                self.await_second_level(runner, line, access.kind);
+            }
             None if self.overlaps(runner, line, access.kind) => {
                 runner.overlap(end, self.prices.misses_in_flight);
             }
@@ -227,6 +232,14 @@ impl TimedMachine {
         }
     }
 
+    /// The second level has no queue, so this needs no clock that is up to date.
+    #[inline(always)]
+    fn await_second_level(&self, runner: &mut Runner, line: u64, kind: AccessKind) {
+        let overlaps = self.overlaps(runner, line, kind);
+        runner.clock += self.prices.l2[usize::from(overlaps)];
+    }
+
+    #[inline(always)]
     fn overlaps(&self, runner: &mut Runner, line: u64, kind: AccessKind) -> bool {
         match kind {
             AccessKind::Atomic => false,
@@ -235,34 +248,10 @@ impl TimedMachine {
         }
     }
 
-    fn place_page(&mut self, runner: &mut Runner, address: u64) {
-        if self.hierarchy.home(address).is_none() {
-            let (policy, page) =
-                (self.areas.at(address)).unwrap_or((&runner.policy, address / PAGE_SIZE));
-            let home = policy.home(page, self.dram.by_distance(runner.place.core));
-            self.hierarchy.set_home(address, home);
-            runner.counts.page_faults += 1;
-            runner.clock += self.prices.page_fault;
-        }
-    }
-
-    fn count(&self, runner: &mut Runner, served: ServedBy) {
-        let levels = self.levels[runner.place.core.index()];
-        let (counts, missed) = (&mut runner.counts, served.missed_levels());
-        counts.l1_misses += u64::from(missed >= 1);
-        counts.llc_accesses += u64::from(missed + 1 >= levels);
-        counts.llc_misses += u64::from(missed >= levels);
-        if let ServedBy::Transfer { remote, .. } = served {
-            counts.local_transfers += u64::from(!remote);
-            counts.remote_transfers += u64::from(remote);
-        }
-    }
-
     /// When a line that is served in this way arrives.
     fn end_of(&mut self, runner: &mut Runner, line: u64, served: ServedBy) -> Time {
         let (start, latency) = match served {
-            ServedBy::Cache { level: 1 } => return runner.clock,
-            ServedBy::Cache { level: 2 } => return runner.clock + self.prices.l2,
+            ServedBy::Cache { level: 1 | 2 } => return runner.clock,
             ServedBy::Cache { .. } => (runner.clock, self.prices.l3),
             ServedBy::Transfer { remote, .. } => {
                 (runner.clock, self.prices.transfers[usize::from(remote)])

@@ -18,6 +18,10 @@ pub enum Policy {
 }
 
 impl Policy {
+    pub(super) fn names(&self, node: NodeId) -> bool {
+        matches!(self, Self::Bind(nodes) | Self::Interleave(nodes) if nodes.contains(&node))
+    }
+
     /// The home of the nth page, for a core that has these nodes, the nearest first.
     pub(super) fn home(&self, page: u64, by_distance: &[NodeId]) -> NodeId {
         match self {

@@ -1,7 +1,8 @@
 //! One thread, as the timing sees it.
 
 use super::{Policy, Time};
-use crate::{CacheId, NodeId, Place};
+use crate::cache::OwnCaches;
+use crate::{NodeId, Place, ServedBy};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
@@ -46,7 +47,9 @@ pub struct Runner {
     /// Where its new pages go.
     pub policy: Policy,
     pub(super) place: Place,
-    pub(super) first_level: CacheId,
+    pub(super) caches: OwnCaches,
+    /// How many levels of cache its core has.
+    pub(super) levels: u8,
     /// The bytes that it has read from each node or pushed back to it, by the node's position.
     pub(super) dram_bytes: Vec<(NodeId, u64)>,
     idle: Time,
@@ -79,13 +82,27 @@ impl Runner {
         self.clock = self.clock.max(time);
     }
 
+    #[inline(always)]
+    pub(super) fn count(&mut self, served: ServedBy) {
+        let (counts, missed) = (&mut self.counts, served.missed_levels());
+        counts.l1_misses += u64::from(missed >= 1);
+        counts.llc_accesses += u64::from(missed + 1 >= self.levels);
+        counts.llc_misses += u64::from(missed >= self.levels);
+        if let ServedBy::Transfer { remote, .. } = served {
+            counts.local_transfers += u64::from(!remote);
+            counts.remote_transfers += u64::from(remote);
+        }
+    }
+
     /// Whether a miss on this line continues a run of misses, which a prefetcher would foresee.
+    #[inline(always)]
     pub(super) fn follows_stream(&mut self, line: u64) -> bool {
-        let known = (self.streams.iter()).position(|last| last.abs_diff(line) == 1);
+        let is_next_to = |&last: &u64| last.wrapping_sub(line.wrapping_sub(1)) & !2 == 0;
+        let known = self.streams.iter().position(is_next_to);
         if known.is_none() {
             self.oldest_stream = (self.oldest_stream + 1) % STREAMS;
         }
-        self.streams[known.unwrap_or(self.oldest_stream)] = line;
+        self.streams[known.unwrap_or(self.oldest_stream) % STREAMS] = line;
         known.is_some()
     }
 

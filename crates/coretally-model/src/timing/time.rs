@@ -1,6 +1,6 @@
 //! Virtual time.
 
-use std::ops::{Add, AddAssign, Sub};
+use std::ops::{Add, AddAssign, Mul, Sub};
 
 /// Cheap steps cost less than a cycle, so time is kept in parts of one.
 const PARTS: u64 = 16;
@@ -47,6 +47,15 @@ impl AddAssign for Time {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.0 += other.0;
+    }
+}
+
+impl Mul<u64> for Time {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, times: u64) -> Self {
+        Self(self.0 * times)
     }
 }
 

@@ -47,19 +47,19 @@ pub(super) fn open(world: World) {
 
 #[inline(always)]
 pub(crate) fn enter() -> Option<Inside> {
+    let mut inside = enter_unsettled()?;
+    inside.settle();
+    Some(inside)
+}
+
+/// For a caller that needs neither the running thread's clock nor its counts.
+#[inline(always)]
+pub(crate) fn enter_unsettled() -> Option<Inside> {
     (OPEN_TO.load(Ordering::Relaxed) == thread_pointer()).then(|| {
         OPEN_TO.store(SHUT, Ordering::Relaxed);
         compiler_fence(Ordering::SeqCst);
         Inside(())
     })
-}
-
-/// Enters from another thread, unless the carrier is inside.
-///
-/// # Safety
-/// The carrier must be asleep, and the gate must not be opened again.
-pub(super) unsafe fn seize() -> Option<Inside> {
-    (OPEN_TO.swap(SHUT, Ordering::SeqCst) != SHUT).then(|| Inside(()))
 }
 
 impl Inside {
@@ -110,6 +110,7 @@ impl Inside {
     /// Models an access of any size. The program must make it before it leaves its turn.
     #[inline(never)]
     pub(crate) fn access(&mut self, whole: Piece) {
+        self.settle();
         let (mut address, end) = (whole.address, whole.address.saturating_add(whole.size));
         let misses_before = self.me.runner.counts.l1_misses;
         while address < end {

@@ -16,6 +16,7 @@ use crate::world::World;
 const QUERY: u64 = 0xffff_ffff;
 
 static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+static IS_REPEATABLE: OnceLock<bool> = OnceLock::new();
 
 type Strings = *const *const c_char;
 
@@ -37,7 +38,9 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
         if !has_fixed_addresses() && libc::personality(fixed as u64) >= 0 && has_fixed_addresses() {
             libc::execve(c"/proc/self/exe".as_ptr(), arguments, variables);
         }
-        // Programs that it starts run on the real machine.
+        // Programs that it starts run on the real machine, and as ever. Only `exec` heeds the flag.
+        IS_REPEATABLE.get_or_init(has_fixed_addresses);
+        libc::personality((fixed & !libc::ADDR_NO_RANDOMIZE) as u64);
         env::remove_var(FOLDER_VARIABLE);
         libc::pthread_atfork(None, None, Some(leave_child_alone));
         libc::atexit(finish);
@@ -72,7 +75,7 @@ pub(super) fn stop(world: &mut World, stop: Stop) -> ! {
 }
 
 fn write_outcome(world: &mut World, stop: Option<Stop>) {
-    let outcome = world.outcome(stop, load_bias(), has_fixed_addresses());
+    let outcome = world.outcome(stop, load_bias(), *IS_REPEATABLE.wait());
     let write = || {
         let mut file = BufWriter::new(File::create(path(OUTCOME_FILE))?);
         serde_json::to_writer(&mut file, &outcome)?;
@@ -81,7 +84,7 @@ fn write_outcome(world: &mut World, stop: Option<Stop>) {
     write().unwrap_or_else(|error| fail(&format!("cannot write the outcome: {error}")));
 }
 
-fn fail(message: &dyn std::fmt::Display) -> ! {
+pub(super) fn fail(message: &dyn std::fmt::Display) -> ! {
     // If this fails too, the command still sees that there is no outcome.
     let _ = fs::write(path(FAULT_FILE), message.to_string());
     exit()

@@ -8,4 +8,4 @@ mod heap;
 mod life;
 mod watchdog;
 
-pub(crate) use gate::{Inside, enter};
+pub(crate) use gate::{Inside, enter, enter_unsettled};

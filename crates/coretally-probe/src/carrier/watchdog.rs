@@ -1,16 +1,28 @@
-//! Turns a wait in the real kernel, which holds up every modelled thread, into a message.
+//! Turns a wait that the model does not cover, which holds up every modelled thread, into a message.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
-use std::{fs, io, process, ptr, thread};
+use std::{io, process, ptr, thread};
 
 use super::fiber::start_real_thread;
+use super::raw::system_call;
 use super::{gate, life};
 use crate::protocol::Stop;
+use crate::world::repeats;
 
 const INTERVAL: Duration = Duration::from_millis(50);
-/// The carrier must be found asleep this many times in a row.
+/// How many looks in a row may find the program where it was, and asleep.
 const PATIENCE: u32 = 100;
+/// The same while it runs, which a C library may well do for long.
+const PATIENCE_WHILE_RUNNING: u32 = 600;
+/// How many more the carrier gets to end the program.
+const GRACE: u32 = 100;
+/// In place of a system call's number.
+const RUNNING: i64 = -1;
 
 /// The calls that are likely to wait.
 const NAMES: &[(i64, &str)] = &[
@@ -39,40 +51,79 @@ const NAMES: &[(i64, &str)] = &[
     (libc::SYS_rt_sigtimedwait, "sigwait"),
     (libc::SYS_io_uring_enter, "io_uring_enter"),
     (libc::SYS_futex, "futex, under a lock of a C library"),
+    (RUNNING, "a loop in a C library, such as a spin lock"),
 ];
 
-/// It is a bare thread, because one of `std` would use the program's heap at no fixed moment.
+/// The kernel's word on the carrier.
+static STATUS: OnceLock<File> = OnceLock::new();
+/// The system call that the carrier is stuck in.
+static STUCK_IN: AtomicI64 = AtomicI64::new(RUNNING);
+
+/// It is a bare thread, because one of `std` would use the program's heap at no fixed moment. For
+/// the same reason it neither allocates nor opens anything.
 pub(super) fn start() -> io::Result<()> {
+    if let Ok(file) = File::open(format!("/proc/self/task/{}/syscall", process::id())) {
+        STATUS.get_or_init(|| file);
+    }
     // SAFETY: there are no attributes, and `watch` ignores its argument.
     unsafe { start_real_thread(ptr::null(), watch, ptr::null_mut()) }
         .map_err(io::Error::from_raw_os_error)
 }
 
 extern "C" fn watch(_: *mut c_void) -> *mut c_void {
-    let path = format!("/proc/self/task/{}/syscall", process::id());
-    let mut asleep = 0;
+    let (mut latest, mut looks) = (None, 0);
     loop {
         thread::sleep(INTERVAL);
-        let call = fs::read_to_string(&path).ok().and_then(|t| waits_in(&t));
-        asleep = if call.is_some() { asleep + 1 } else { 0 };
-        if let Some(call) = call.filter(|_| asleep >= PATIENCE)
-            // SAFETY: the carrier has slept for seconds, and `stop` does not return.
-            && let Some(mut inside) = unsafe { gate::seize() }
-        {
-            let waiter = inside.me.waiter(&call);
-            life::stop(&mut inside, Stop::Blocked(waiter));
+        let now = carriers_call().map(|call| (call, repeats::progress()));
+        looks = if now == latest { looks + 1 } else { 0 };
+        latest = now;
+        match now {
+            Some((RUNNING, _)) if looks == PATIENCE_WHILE_RUNNING => interrupt(RUNNING),
+            Some((RUNNING, _)) | None => {}
+            Some((call, _)) if looks == PATIENCE => interrupt(call),
+            Some((call, _)) if looks == PATIENCE + GRACE => {
+                life::fail(&format!("it waits in {}, and takes no signal", name(call)))
+            }
+            Some(_) => {}
         }
     }
 }
 
-/// The call that a thread's `syscall` file shows. A slow reader of its output is no fault.
-fn waits_in(status: &str) -> Option<String> {
-    let mut words = status.split_whitespace();
-    let number: i64 = words.next()?.parse().ok().filter(|&number| number >= 0)?;
-    let writes = [libc::SYS_write, libc::SYS_writev].contains(&number);
-    if writes && matches!(words.next(), Some("0x1" | "0x2")) {
-        return None;
+/// Has the carrier itself end the program, since no other thread may enter the world.
+fn interrupt(call: i64) {
+    STUCK_IN.store(call, Ordering::SeqCst);
+    let (carrier, signal) = (process::id().into(), libc::SIGRTMAX());
+    // SAFETY: the handler is a function of this library, and the carrier is the main thread.
+    unsafe {
+        libc::signal(signal, stop as *const () as libc::sighandler_t);
+        system_call(libc::SYS_tgkill, [carrier, carrier, signal as u64, 0, 0, 0]);
     }
-    let name = NAMES.iter().find(|(known, _)| *known == number);
-    Some(name.map_or(format!("system call {number}"), |(_, name)| (*name).into()))
+}
+
+/// While the gate is open the carrier is not in the probe, so all that the probe has may be used.
+extern "C" fn stop(_: c_int) {
+    let call = STUCK_IN.load(Ordering::SeqCst);
+    if let Some(mut inside) = gate::enter()
+        && (call != RUNNING || inside.threads().count() > 1)
+    {
+        let waiter = inside.me.waiter(&name(call));
+        life::stop(&mut inside, Stop::Blocked(waiter));
+    }
+}
+
+/// `None` if that is not known, or is a write to a slow reader of the output, which is no fault.
+fn carriers_call() -> Option<i64> {
+    let mut bytes = [0; 256];
+    let length = STATUS.get()?.read_at(&mut bytes, 0).ok()?;
+    let mut words = str::from_utf8(&bytes[..length]).ok()?.split_whitespace();
+    let call = words.next()?.parse().unwrap_or(RUNNING);
+    let writes = [libc::SYS_write, libc::SYS_writev].contains(&call);
+    (!writes || !matches!(words.next(), Some("0x1" | "0x2"))).then_some(call)
+}
+
+fn name(call: i64) -> String {
+    match NAMES.iter().find(|(known, _)| *known == call) {
+        Some((_, name)) => (*name).into(),
+        None => format!("system call {call}"),
+    }
 }

@@ -46,9 +46,15 @@ hook!("__wrap_posix_memalign", "rcx", fn(block: &mut Block, align: usize, size: 
 hook!("__wrap_realloc", "rdx", fn(old: Block, size: usize, pc: u64) -> Block {
     // SAFETY: the program vouches for the block.
     let ((old_size, pages), new) = unsafe { (forget(old), libc::realloc(old, size)) };
-    if new != old && !new.is_null() {
-        sweep(pc, [(old as u64, Load), (new as u64, Store)], size.min(old_size as usize));
-        release(pages);
+    match pages {
+        _ if new == old || new.is_null() => {}
+        // glibc has the kernel move such a block, and copies nothing.
+        Some(pages) => {
+            if let Some(mut inside) = enter() {
+                inside.machine.remap(pages, (new as u64 - HEADER) / PAGE_SIZE * PAGE_SIZE);
+            }
+        }
+        None => sweep(pc, [(old as u64, Load), (new as u64, Store)], size.min(old_size as usize)),
     }
     made(new, size, pc)
 });
@@ -56,10 +62,14 @@ hook!("__wrap_realloc", "rdx", fn(old: Block, size: usize, pc: u64) -> Block {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __wrap_free(block: Block) {
     // SAFETY: the program vouches for the block.
-    unsafe {
-        release(forget(block).1);
-        libc::free(block);
+    let (_, pages) = unsafe { forget(block) };
+    if let Some(pages) = pages
+        && let Some(mut inside) = enter()
+    {
+        inside.machine.release(pages);
     }
+    // SAFETY: as above.
+    unsafe { libc::free(block) };
 }
 
 fn made(block: Block, size: usize, pc: u64) -> Block {
@@ -86,12 +96,4 @@ unsafe fn mapping(block: Block, size: u64) -> Option<Range<u64>> {
     let (start, end) = (block as u64 - HEADER, block as u64 + size);
     (size >= SMALLEST_MAPPED && is_mapped())
         .then(|| start / PAGE_SIZE * PAGE_SIZE..end.next_multiple_of(PAGE_SIZE))
-}
-
-fn release(pages: Option<Range<u64>>) {
-    if let Some(pages) = pages
-        && let Some(mut inside) = enter()
-    {
-        inside.machine.release(pages);
-    }
 }

@@ -2,8 +2,9 @@
 
 use std::arch::naked_asm;
 
-use crate::carrier::enter;
+use crate::carrier::{enter, enter_unsettled};
 use crate::scheduler::Pause;
+use crate::world::repeats::BLOCKS_LEFT;
 
 /// Numbers the program's blocks, which have a word each, from 1.
 #[unsafe(no_mangle)]
@@ -13,14 +14,25 @@ unsafe extern "C" fn __sanitizer_cov_trace_pc_guard_init(start: *mut u32, end: *
     words.iter_mut().zip(1..).for_each(|(word, n)| *word = n);
 }
 
-hook!("__sanitizer_cov_trace_pc_guard", "rsi", fn(number: &u32, pc: u64) {
-    if let Some(mut inside) = enter() {
-        inside.enter_block(*number, pc);
-        if inside.is_turn_over() {
-            inside.pause(Pause::Turn);
-        }
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __sanitizer_cov_trace_pc_guard() {
+    naked_asm!(
+        ".p2align 5",
+        "sub qword ptr [rip + {left}], 1; js 2f; ret",
+        "2: mov rsi, [rsp]; dec rsi; jmp {body}",
+        left = sym BLOCKS_LEFT,
+        body = sym enter_block,
+    )
+}
+
+extern "C" fn enter_block(number: &u32, pc: u64) {
+    if let Some(mut inside) = enter()
+        && inside.enter_block(*number, pc)
+    {
+        inside.pause(Pause::Turn);
     }
-});
+}
 
 /// It is called after the function's prologue, so the two pointers are those of its frame.
 #[unsafe(naked)]
@@ -34,14 +46,14 @@ unsafe extern "C" fn __tsan_func_entry() {
 }
 
 extern "C" fn enter_function(returns_to: u64, hook_returns_to: u64, sp: u64, bp: u64) {
-    if let Some(mut inside) = enter() {
+    if let Some(mut inside) = enter_unsettled() {
         inside.enter_function(hook_returns_to - 1, returns_to.wrapping_sub(1), sp, bp);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __tsan_func_exit() {
-    if let Some(mut inside) = enter() {
+    if let Some(mut inside) = enter_unsettled() {
         inside.leave_function();
     }
 }

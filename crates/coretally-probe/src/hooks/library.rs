@@ -74,5 +74,6 @@ unsafe extern "C" fn coretally_v1_keep(
         let start = make(argument, &mut length);
         slice::from_raw_parts(start, length)
     };
+    inside.discard_tallies();
     inside.documents.push(String::from_utf8_lossy(text).into());
 }

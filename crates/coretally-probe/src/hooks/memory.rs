@@ -1,11 +1,14 @@
 //! Plain loads and stores, and the functions that copy, fill and compare memory.
 
+use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 
 use coretally_model::AccessKind::{self, Load, Store};
 
-use crate::carrier::{Inside, enter};
+use crate::carrier::{Inside, enter_unsettled};
 use crate::world::Piece;
+use crate::world::repeats::{GROUPS, LINE_SHIFT, LOADS, Repeats, STORES};
 
 /// Models an access of at least one byte, which the caller is about to make.
 #[inline(always)]
@@ -23,7 +26,9 @@ pub(super) fn touch(inside: &mut Inside, pc: u64, address: u64, size: u64, kind:
 /// Models a pass over some ranges of one size, side by side.
 #[inline(always)]
 pub(super) fn sweep<const N: usize>(pc: u64, ranges: [(u64, AccessKind); N], size: usize) {
-    let Some(mut inside) = enter() else { return };
+    let Some(mut inside) = enter_unsettled() else {
+        return;
+    };
     let (line, size) = (inside.line_size(), size as u64);
     let mut done = [0; N];
     while done.iter().any(|&done| done < size) {
@@ -38,33 +43,52 @@ pub(super) fn sweep<const N: usize>(pc: u64, ranges: [(u64, AccessKind); N], siz
     }
 }
 
-macro_rules! sized {
-    ($($size:literal)*) => {$(
-        hook!(concat!("__asan_load", $size), "rsi", fn(address: u64, pc: u64) {
-            if let Some(mut inside) = enter() {
-                touch(&mut inside, pc, address, $size, Load);
+/// Exports a hook that tallies an access if it repeats a line, and models it otherwise. `$length`
+/// is its size, or the register that has it.
+macro_rules! access {
+    ($name:expr, $length:literal, $repeats:ident, $model:ident) => {
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(export_name = $name)]
+            unsafe extern "C" fn entry() {
+                naked_asm!(
+                    ".p2align 6",
+                    // The first byte's group against the last byte's line: no access across lines passes.
+                    concat!("lea rcx, [rdi + ", $length, " - 1]; shr rcx, {shift}"),
+                    "mov eax, edi; shr eax, {shift}; and eax, {groups} - 1",
+                    "lea rdx, [rip + {repeats}]",
+                    "cmp rcx, [rdx + {lines} + rax * 8]; jne 2f",
+                    "inc qword ptr [rdx + {tally}]; ret",
+                    concat!("2: mov rsi, ", $length, "; mov rdx, [rsp]; dec rdx; jmp {model}"),
+                    shift = const LINE_SHIFT,
+                    groups = const GROUPS,
+                    lines = const offset_of!(Repeats, lines),
+                    tally = const offset_of!(Repeats, tally),
+                    repeats = sym $repeats,
+                    model = sym $model,
+                )
             }
-        });
-        hook!(concat!("__asan_store", $size), "rsi", fn(address: u64, pc: u64) {
-            if let Some(mut inside) = enter() {
-                touch(&mut inside, pc, address, $size, Store);
-            }
-        });
+        };
+    };
+    ($($suffix:literal $length:literal),*) => {$(
+        access!(concat!("__asan_load", $suffix), $length, LOADS, load);
+        access!(concat!("__asan_store", $suffix), $length, STORES, store);
     )*};
 }
-sized!(1 2 4 8 16);
+// The last is for the wide, odd and unaligned ones.
+access!(1 1, 2 2, 4 4, 8 8, 16 16, "N" "rsi");
 
-// These are the wide, odd and unaligned ones.
-hook!("__asan_loadN", "rdx", fn(address: u64, size: u64, pc: u64) {
-    if let Some(mut inside) = enter().filter(|_| size > 0) {
+extern "C" fn load(address: u64, size: u64, pc: u64) {
+    if let Some(mut inside) = enter_unsettled().filter(|_| size > 0) {
         touch(&mut inside, pc, address, size, Load);
     }
-});
-hook!("__asan_storeN", "rdx", fn(address: u64, size: u64, pc: u64) {
-    if let Some(mut inside) = enter().filter(|_| size > 0) {
+}
+
+extern "C" fn store(address: u64, size: u64, pc: u64) {
+    if let Some(mut inside) = enter_unsettled().filter(|_| size > 0) {
         touch(&mut inside, pc, address, size, Store);
     }
-});
+}
 
 type Bytes = *mut c_void;
 

@@ -23,6 +23,11 @@ pub(super) unsafe fn call(number: i64, arguments: Arguments) -> i64 {
             result => Ok(result),
         })
     };
+    if let (libc::SYS_read | libc::SYS_pread64, Ok(length @ 1..)) = (number, answer)
+        && let Some(mut inside) = enter()
+    {
+        pages::filled(&mut inside, arguments[1]..arguments[1] + length as u64);
+    }
     answer.unwrap_or_else(fail)
 }
 
@@ -34,7 +39,7 @@ pub(super) fn fail(error: c_int) -> i64 {
 
 /// `None` leaves the call to the real kernel.
 unsafe fn model(inside: &mut Inside, number: i64, arguments: Arguments) -> Option<Answer> {
-    let [a, b, c, d, e, _] = arguments;
+    let [a, b, c, d, e, f] = arguments;
     let price = match number {
         libc::SYS_clock_gettime | libc::SYS_getcpu | libc::SYS_gettid => inside.prices.library_call,
         _ => inside.prices.system_call,
@@ -61,7 +66,7 @@ unsafe fn model(inside: &mut Inside, number: i64, arguments: Arguments) -> Optio
             libc::SYS_sched_setaffinity => affinity::set(inside, a as c_int, b as usize, c as _)?,
             libc::SYS_set_mempolicy => pages::set_policy(inside, a as c_int, b as _, c),
             libc::SYS_get_mempolicy => pages::get_policy(inside, a as _, b as _, c, d, e),
-            libc::SYS_mbind => pages::bind(inside, a..a.saturating_add(b), c as c_int, d as _, e),
+            libc::SYS_mbind => pages::bind(inside, a..a.saturating_add(b), c as _, d as _, e, f),
             libc::SYS_move_pages if d == 0 => pages::homes(inside, b as usize, c as _, e as _),
             libc::SYS_munmap => return pages::unmap(inside, a..a.saturating_add(b)),
             libc::SYS_madvise if c as c_int == libc::MADV_DONTNEED => {

@@ -12,9 +12,9 @@ use crate::carrier::raw::real;
 macro_rules! wrappers {
     ($($name:ident => $number:ident),* $(,)?) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(a: u64, b: u64, c: u64) -> i64 {
+        unsafe extern "C" fn $name(a: u64, b: u64, c: u64, d: u64) -> i64 {
             // SAFETY: the program vouches for its arguments.
-            unsafe { kernel::call(libc::$number, [a, b, c, 0, 0, 0]) }
+            unsafe { kernel::call(libc::$number, [a, b, c, d, 0, 0]) }
         }
     )*};
 }
@@ -28,6 +28,8 @@ wrappers! {
     madvise => SYS_madvise,
     munmap => SYS_munmap,
     nanosleep => SYS_nanosleep,
+    pread64 => SYS_pread64,
+    read => SYS_read,
     sched_setaffinity => SYS_sched_setaffinity,
     sched_yield => SYS_sched_yield,
 }
@@ -53,7 +55,7 @@ extern "C" fn usleep(microseconds: u32) -> c_int {
         tv_nsec: (microseconds % 1_000_000 * 1000).into(),
     };
     // SAFETY: the time is valid to read, and what is left of it is not asked for.
-    unsafe { nanosleep(&raw const time as u64, 0, 0) as c_int }
+    unsafe { nanosleep(&raw const time as u64, 0, 0, 0) as c_int }
 }
 
 /// It clears what the kernel leaves unwritten, and returns 0.
@@ -75,7 +77,7 @@ pub(super) unsafe extern "C" fn sched_getaffinity(
 extern "C" fn sched_getcpu() -> c_int {
     let mut cpu: c_int = -1;
     // SAFETY: `cpu` is valid to write, and the node is not asked for.
-    unsafe { getcpu(&raw mut cpu as u64, 0, 0) };
+    unsafe { getcpu(&raw mut cpu as u64, 0, 0, 0) };
     cpu
 }
 

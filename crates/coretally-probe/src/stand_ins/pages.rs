@@ -11,10 +11,13 @@ use coretally_model::timing::Policy;
 use super::Answer;
 use crate::carrier::raw::real;
 use crate::carrier::{Inside, enter};
+use crate::world::World;
 
 /// The rest of a mode is flags.
 const MODE: c_int = 0xff;
 const MPOL_WEIGHTED_INTERLEAVE: c_int = 6;
+/// The two flags of `mbind` that move pages.
+const MPOL_MF_MOVES: u64 = 2 | 4;
 // The flags of `get_mempolicy`.
 const MPOL_F_NODE: u64 = 1;
 const MPOL_F_ADDR: u64 = 2;
@@ -71,11 +74,24 @@ pub(super) unsafe fn bind(
     mode: c_int,
     mask: *const u64,
     bits: u64,
+    flags: u64,
 ) -> Answer {
     // SAFETY: the caller vouches for the mask.
     let policy = unsafe { policy(inside, mode, mask, bits) }?;
-    inside.machine.bind(whole_pages(range), policy);
+    let World { machine, me, .. } = &mut **inside;
+    machine.bind(whole_pages(range.clone()), policy);
+    if flags & MPOL_MF_MOVES != 0 {
+        machine.migrate(&me.runner, whole_pages(range));
+    }
     Ok(0)
+}
+
+/// The real kernel has written these bytes for the running thread, and so touched their pages.
+pub(super) fn filled(inside: &mut Inside, bytes: Range<u64>) {
+    let World { machine, me, .. } = &mut **inside;
+    for page in bytes.start / PAGE_SIZE..bytes.end.div_ceil(PAGE_SIZE) {
+        machine.place_page(&mut me.runner, page * PAGE_SIZE);
+    }
 }
 
 /// Gives the thread's policy, the allowed nodes, or the home of an address.

@@ -20,13 +20,13 @@ pub(crate) struct Frame {
 }
 
 impl World {
+    /// Sees a block that has been tallied, and tells whether the thread must pause.
     #[inline(always)]
-    pub(crate) fn enter_block(&mut self, number: u32, pc: u64) {
-        self.me.runner.clock += self.prices.block;
-        self.me.runner.counts.blocks += 1;
+    pub(crate) fn enter_block(&mut self, number: u32, pc: u64) -> bool {
         if let Some(profile) = &mut self.profile {
             profile.enter_block(&mut self.me.position, number, pc, self.prices.block);
         }
+        self.grant_blocks() && self.is_turn_over()
     }
 
     #[inline(always)]

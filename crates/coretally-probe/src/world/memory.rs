@@ -19,28 +19,32 @@ pub(crate) struct Piece {
 }
 
 impl World {
-    /// Serves an access if it is a first-level hit on one private line, as nearly all are.
+    /// Serves an access to one private line, if the core's own caches can. Nearly all are such.
     #[inline(always)]
     pub(crate) fn try_private_hit(&mut self, address: u64, size: u64, kind: AccessKind) -> bool {
         let (line, before) = (self.machine.line(address), self.me.runner.clock);
-        let hit = line == self.machine.line(address.wrapping_add(size - 1))
+        if line == self.machine.line(address.wrapping_add(size - 1))
             && !self.machine.may_be_shared(line)
-            && self.machine.try_hit(&mut self.me.runner, line, kind);
-        if hit {
-            self.profile_access(kind, ServedBy::Cache { level: 1 }, before);
+            && let Some(hit) = self.machine.try_private(&mut self.me.runner, line, kind)
+        {
+            self.private_misses[usize::from(kind.writes())] += u64::from(hit.missed);
+            self.allow_repeats(line, Some(hit.is_owned));
+            self.profile_access(kind, hit.served_by(), before);
+            return true;
         }
-        hit
+        false
     }
 
-    /// Serves a piece if it is a hit on a line that nobody else wants just now.
+    /// The same for a piece of any line that nobody else wants just now.
     pub(crate) fn try_quiet_hit(&mut self, piece: Piece) -> bool {
         let (line, before) = (self.machine.line(piece.address), self.me.runner.clock);
-        let hit = !self.machine.is_contended(&self.me.runner, line)
-            && (self.machine).try_hit(&mut self.me.runner, line, piece.kind);
-        if hit {
-            self.record(&self.describe(piece), ServedBy::Cache { level: 1 }, before);
+        if !self.machine.is_contended(&self.me.runner, line)
+            && let Some(hit) = (self.machine).try_private(&mut self.me.runner, line, piece.kind)
+        {
+            self.record(&self.describe(piece), hit.served_by(), before);
+            return true;
         }
-        hit
+        false
     }
 
     /// Queues for a piece's line, if another core holds it, and gives the time of its arrival.
@@ -93,7 +97,9 @@ impl World {
     }
 
     fn record(&mut self, access: &Access, served: ServedBy, before: Time) {
-        let may_be_shared = (self.machine).may_be_shared(self.machine.line(access.address));
+        let line = self.machine.line(access.address);
+        let may_be_shared = self.machine.may_be_shared(line);
+        self.allow_repeats(line, (!may_be_shared).then_some(access.kind.writes()));
         self.lines.add_once_shared(access, served, may_be_shared);
         self.in_lines[usize::from(access.kind.writes())] += 1;
         self.profile_access(access.kind, served, before);

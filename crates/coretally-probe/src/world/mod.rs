@@ -4,6 +4,7 @@ mod allocations;
 mod calls;
 mod memory;
 mod outcome;
+pub(crate) mod repeats;
 mod turns;
 
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 use self::allocations::Allocations;
 use self::calls::Frame;
 pub(crate) use self::memory::Piece;
+use self::repeats::{GROUPS, LINE_SHIFT, Ledger};
 use crate::protocol::Setup;
 use crate::scheduler::{Scheduler, Tid};
 
@@ -43,11 +45,14 @@ pub(crate) struct World {
     lines: Lines,
     /// The loads and the stores that `lines` has heard of.
     in_lines: [u64; 2],
+    /// Those of the others that the second level served.
+    private_misses: [u64; 2],
     /// How often each shared line has moved.
     transfers: FxHashMap<u64, u64>,
     owners: FxHashMap<u64, Vec<Owner>>,
     allocations: Allocations,
     profile: Option<Profile>,
+    ledger: Ledger,
 }
 
 #[derive(Default)]
@@ -101,12 +106,17 @@ impl World {
             budget: time(setup.max_cycles as f64),
             lines: Lines::new(setup.machine.hierarchy.line_size),
             in_lines: [0; 2],
+            private_misses: [0; 2],
             transfers: FxHashMap::default(),
             owners: FxHashMap::default(),
             allocations: Allocations::default(),
             profile: setup.in_detail.then(Profile::default),
+            ledger: Ledger::default(),
             setup,
         };
+        world.ledger.has_repeats = world.profile.is_none()
+            && world.line_size() == 1 << LINE_SHIFT
+            && world.machine.allows_repeats(GROUPS as u64);
         world.machine.overlap = world.setup.overlap;
         world.scheduler.spawn(None, Time::default());
         world.me.name = Some("main".into());

@@ -25,8 +25,10 @@ impl World {
         let (loads, stores) = (total(|c| c.loads), total(|c| c.stores));
         let atomics = total(|counts| counts.atomics);
         let mut lines = mem::replace(&mut self.lines, Lines::new(1));
-        lines.add_private_hits(Operation::Load, loads - self.in_lines[0]);
-        lines.add_private_hits(Operation::Store, stores - self.in_lines[1]);
+        for (operation, all, n) in [(Operation::Load, loads, 0), (Operation::Store, stores, 1)] {
+            let (private, missed) = (all - self.in_lines[n], self.private_misses[n]);
+            lines.add_private_hits(operation, private - missed, missed);
+        }
         let keeps_all = self.setup.in_detail && self.transfers.len() <= MAX_LINES;
         let mut lines = lines.finish(LineOrder::Total, keeps_all);
         lines.summary.lines = self.machine.lines_touched();

@@ -18,7 +18,7 @@ impl World {
     }
 
     #[inline(always)]
-    pub(crate) fn is_turn_over(&self) -> bool {
+    pub(super) fn is_turn_over(&self) -> bool {
         self.me.runner.clock > self.end_of_turn
     }
 
@@ -39,12 +39,16 @@ impl World {
     pub(super) fn next_turn(&mut self) -> Option<()> {
         let turn = self.scheduler.next()?;
         let old = self.me.id;
+        if (turn.thread, turn.core) != (old, self.me.runner.place().core) {
+            self.forbid_repeats();
+        }
         mem::swap(&mut self.me, &mut self.threads[old.0]);
         mem::swap(&mut self.me, &mut self.threads[turn.thread.0]);
         self.me.runner.idle_until(turn.time);
         self.machine.seat(&mut self.me.runner, turn.core);
         self.start_of_turn = self.me.runner.clock;
         self.look_ahead();
+        self.grant_blocks();
         Some(())
     }
 

@@ -1,19 +1,13 @@
-use std::path::Path;
-
-use assert_cmd::Command;
-
 use super::model;
 use crate::support::{assert_fails, text};
 
 #[test]
 fn the_answers_are_those_of_real_threads() {
-    let on_48 = text(&mut model("", "answers"));
-    // Without the command, the probe stands aside.
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../coretally/release/scenarios");
-    let native = text(Command::new(built).arg("answers"));
-    assert!(native.contains("locks 17997000 17997000\n"), "{native}");
-    assert!(on_48.starts_with(&native), "{on_48}");
-    assert!(text(&mut model("--machine pu:2", "answers")).starts_with(&native));
+    let native = include_str!("../../../../../scenarios/tests/answers.txt");
+    for machine in ["opteron-48", "pu:2"] {
+        let modelled = text(&mut model(&format!("--machine {machine}"), "answers"));
+        assert!(modelled.starts_with(native), "{modelled}");
+    }
 }
 
 #[test]
@@ -52,6 +46,11 @@ fn a_call_that_is_not_covered_is_named() {
         1,
         "thread 1 (reader) waits in read",
     );
+}
+
+#[test]
+fn real_waits_that_end_are_no_fault() {
+    assert!(text(&mut model("", "fault slow")).starts_with("6\n"));
 }
 
 #[test]

@@ -86,8 +86,33 @@ fn a_run_that_version_1_saved_still_loads() {
 fn the_seed_alone_decides_the_report() {
     let report = |flags, padding: &str| text(model(flags, "answers").env("PADDING", padding));
     let first = report("", "");
-    assert_eq!(first, report("--seed 0", "moves the stack"));
+    if !first.contains("does not let addresses be fixed") {
+        assert_eq!(first, report("--seed 0", "moves the stack"));
+    }
     assert_ne!(first.replace("seed 0", "seed 1"), report("--seed 1", ""));
+}
+
+#[test]
+fn a_profile_sees_every_access_and_finds_what_the_tallies_do() {
+    let folder = tempfile::tempdir().unwrap();
+    let saving = format!("--save {}", folder.path().join("run.json").display());
+    let (tallied, seen) = (json("", "answers"), json(&saving, "answers"));
+    if list(&seen["warnings"]).is_empty() {
+        for key in ["/threads", "/trials", "/cache", "/lines/summary"] {
+            assert_eq!(tallied.pointer(key).unwrap(), seen.pointer(key).unwrap());
+        }
+    }
+}
+
+#[test]
+fn pages_stay_where_the_kernel_filled_them() {
+    let run = json("", "pages");
+    let read_from = |node: u64| {
+        let mut cells = list(&run["cache"]["dram"]).iter();
+        let cell = cells.find(|cell| cell["chip"] == 1 && cell["node"] == node);
+        cell.unwrap()["read_bytes"].as_u64().unwrap() >> 20
+    };
+    assert_eq!((read_from(0), read_from(1)), (4, 0));
 }
 
 #[test]

@@ -19,6 +19,8 @@ fn modelling(flags: &str) -> Command {
         "CORETALLY_CACHE",
         Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
     );
+    // A backtrace reads the process's mappings, and those include the probe's.
+    command.env_remove("RUST_BACKTRACE");
     if !flags.contains("--machine") {
         command.args(["--machine", "opteron-48"]);
     }

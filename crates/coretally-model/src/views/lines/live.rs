@@ -21,8 +21,9 @@ impl Lines {
         }
     }
 
-    /// Counts first-level hits on private lines in the summary.
-    pub fn add_private_hits(&mut self, operation: Operation, hits: u64) {
-        self.total[Class::of(operation, Source::L1).index()] += hits;
+    /// Counts hits on private lines in the summary, those of the first level and of the second.
+    pub fn add_private_hits(&mut self, operation: Operation, first: u64, second: u64) {
+        self.total[Class::of(operation, Source::L1).index()] += first;
+        self.total[Class::of(operation, Source::L2).index()] += second;
     }
 }

@@ -1,0 +1,133 @@
+//! Pages get their homes, change them and lose them.
+
+use super::policy::Areas;
+use super::{Policy, Runner, Time, TimedMachine};
+use crate::NodeId;
+use crate::cache::PAGE_SIZE;
+use std::ops::Range;
+
+const PLACED: usize = 2048;
+const NO_PAGE: u64 = u64::MAX;
+
+#[derive(Debug)]
+pub(super) struct Pages {
+    areas: Areas,
+    fault: Time,
+    /// Some pages that have homes, by their low bits. It spares most misses a search.
+    placed: Box<[u64; PLACED]>,
+}
+
+impl Pages {
+    pub(super) fn new(fault: Time) -> Self {
+        Self {
+            areas: Areas::default(),
+            fault,
+            placed: Box::new([NO_PAGE; PLACED]),
+        }
+    }
+}
+
+impl TimedMachine {
+    /// The size of the pages that lie on a node.
+    pub fn bytes_on(&self, node: NodeId) -> u64 {
+        self.hierarchy.pages_on(node) * PAGE_SIZE
+    }
+
+    /// Gives the pages of a range that have no home yet a policy of their own, or none.
+    pub fn bind(&mut self, range: Range<u64>, policy: Option<Policy>) {
+        self.pages.areas.set(range, policy);
+    }
+
+    /// Moves those pages of a range that lie on a node which their policy does not name.
+    pub fn migrate(&mut self, runner: &Runner, range: Range<u64>) {
+        for (address, old) in self.hierarchy.take_homes(range) {
+            let home = match self.policy(runner, address).0.names(old) {
+                true => old,
+                false => self.new_home(runner, address),
+            };
+            self.hierarchy.set_home(address, home);
+        }
+    }
+
+    /// The pages of a range get other addresses, and keep their homes.
+    pub fn remap(&mut self, old: Range<u64>, new_start: u64) {
+        self.pages.placed.fill(NO_PAGE);
+        for (address, home) in self.hierarchy.take_homes(old.clone()) {
+            (self.hierarchy).set_home(address - old.start + new_start, home);
+        }
+    }
+
+    /// The pages of a range are given back, so their next touch places them anew.
+    pub fn release(&mut self, range: Range<u64>) {
+        self.pages.placed.fill(NO_PAGE);
+        self.hierarchy.take_homes(range);
+    }
+
+    /// Gives back every page but those whose addresses pass.
+    pub fn retain_pages(&mut self, is_kept: impl Fn(u64) -> bool) {
+        self.pages.placed.fill(NO_PAGE);
+        self.hierarchy.retain_homes(is_kept);
+    }
+
+    /// The thread touches the page that holds an address.
+    #[inline(always)]
+    pub fn place_page(&mut self, runner: &mut Runner, address: u64) {
+        let page = address / PAGE_SIZE;
+        let entry = &mut self.pages.placed[page as usize % PLACED];
+        if *entry != page {
+            *entry = page;
+            self.fault_if_new(runner, address);
+        }
+    }
+
+    #[cold]
+    fn fault_if_new(&mut self, runner: &mut Runner, address: u64) {
+        if self.hierarchy.home(address).is_none() {
+            let home = self.new_home(runner, address);
+            self.hierarchy.set_home(address, home);
+            runner.counts.page_faults += 1;
+            runner.clock += self.pages.fault;
+        }
+    }
+
+    fn new_home(&self, runner: &Runner, address: u64) -> NodeId {
+        let (policy, page) = self.policy(runner, address);
+        policy.home(page, self.dram.by_distance(runner.place.core))
+    }
+
+    /// With the number of the page for interleaving.
+    fn policy<'a>(&'a self, runner: &'a Runner, address: u64) -> (&'a Policy, u64) {
+        (self.pages.areas.at(address)).unwrap_or((&runner.policy, address / PAGE_SIZE))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CoreId;
+    use crate::cache::TwoLevel;
+    use crate::timing::{Costs, MachineSpec};
+
+    #[test]
+    fn migration_moves_only_the_pages_that_stray() {
+        let hierarchy = TwoLevel::default().spec().unwrap();
+        let nodes = [(NodeId(0), 10), (NodeId(1), 20), (NodeId(2), 30)];
+        let spec = MachineSpec {
+            distances: vec![nodes.into(); hierarchy.cores.len()],
+            hierarchy,
+        };
+        let mut machine = TimedMachine::new(spec, &Costs::default(), 0).unwrap();
+        let mut runner = Runner::default();
+        machine.seat(&mut runner, CoreId(0));
+        machine.place_page(&mut runner, 0);
+        runner.policy = Policy::Bind(vec![NodeId(2)]);
+        machine.place_page(&mut runner, PAGE_SIZE);
+
+        let range = 0..3 * PAGE_SIZE;
+        let policy = Policy::Bind(vec![NodeId(1), NodeId(2)]);
+        machine.bind(range.clone(), Some(policy));
+        machine.migrate(&runner, range);
+        let homes = [0, 1, 2].map(|page| machine.hierarchy.home(page * PAGE_SIZE));
+        assert_eq!(homes, [Some(NodeId(1)), Some(NodeId(2)), None]);
+    }
+}
