@@ -81,12 +81,6 @@ fn placements() {
 }
 
 #[test]
-fn two_maps() {
-    let expected = ["role reader", "CORETALLY_DURATION", "list's verdict: "];
-    assert_prints(env!("CARGO_BIN_EXE_two_maps"), &expected);
-}
-
-#[test]
 fn under_criterion() {
     let expected = ["Testing shared counter", "Success"];
     assert_prints(env!("CARGO_BIN_EXE_under_criterion"), &expected);

@@ -3,10 +3,11 @@
 mod bench;
 mod compare;
 mod confined;
+mod docs;
 mod doctor;
 mod explain;
-#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
 mod manual;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
 mod model;
 mod output;
 mod saved;

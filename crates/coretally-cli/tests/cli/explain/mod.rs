@@ -4,5 +4,5 @@ mod bad_input;
 mod every_reader;
 mod machines;
 mod published;
-mod recordings;
+pub(crate) mod recordings;
 mod views;

@@ -15,10 +15,10 @@ pub(super) const WORK: &str = "=<b>\x1b[2J";
 
 /// Two threads take turns. In each, `main` calls [`WORK`], which stores to the thread's own
 /// variable, `left` or `right`. Those share a line.
-pub(super) struct Turns(TempDir);
+pub(crate) struct Turns(TempDir);
 
 impl Turns {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::record(true)
     }
 
@@ -46,7 +46,7 @@ impl Turns {
         turns
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
@@ -93,7 +93,7 @@ fn trace(thread: u64, has_encodings: bool) -> Vec<u8> {
 }
 
 /// Writes a perf.data file, and gives what its generator meant.
-pub(super) fn make_perf_data(path: &Path, options: &str) -> Value {
+pub(crate) fn make_perf_data(path: &Path, options: &str) -> Value {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/make_perf_data.py");
     let truth = path.with_extension("truth");
     let mut python = Command::new("python3");
