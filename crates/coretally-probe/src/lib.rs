@@ -9,6 +9,9 @@
 pub mod protocol;
 
 #[cfg(any(feature = "hooks", test))]
+mod patience;
+
+#[cfg(any(feature = "hooks", test))]
 mod scheduler;
 
 #[cfg(feature = "hooks")]

@@ -164,6 +164,12 @@ impl Model {
             ));
         }
         let plan = flags.plan()?;
+        if plan.budget.is_some() {
+            return Err(wrong_usage(
+                "a modelled comparison has a fixed number of rounds, so leave --budget out; \
+                 --phase-cycles sets their length",
+            ));
+        }
         workloads::check(&plan, machine)?;
         let program = workloads::build(&probe::prepare()?)?;
         Ok((program, vec![serde_json::to_string(&plan)?.into()]))
@@ -210,7 +216,7 @@ fn trial(setup: &Setup, outcome: &Outcome) -> Trial {
     let (counts, dram) = (&outcome.lines.summary.counts, &outcome.cache.dram);
     Trial {
         seed: setup.seed,
-        overlap: setup.overlap,
+        load_overlap: setup.overlap,
         elapsed_cycles: outcome.elapsed_cycles,
         local_transfers: counts.local_transfers,
         remote_transfers: counts.remote_transfers,

@@ -40,7 +40,7 @@ pub(crate) struct Cache {
     #[arg(long, value_name = "KEY", ignore_case = true)]
     sort: Option<cache::Sort>,
     /// Write each last-level miss to this file, as gzipped lines of pid,0xpc,0xaddress
-    #[arg(long, value_name = "FILE", aliases = ["ll-miss-file", "LL_miss_file", "LL-miss-file"])]
+    #[arg(long, value_name = "FILE", alias = "LL_miss_file")]
     miss_file: Option<PathBuf>,
     #[command(flatten)]
     view: View,

@@ -24,7 +24,7 @@ pub(crate) struct Origin {
     /// What was read.
     pub(crate) input: String,
     /// How it was recorded or modelled, in a sentence or two.
-    pub(crate) setting: String,
+    pub(crate) description: String,
     /// The source of every figure that is not in `sources`.
     pub(crate) source: Source,
     pub(crate) sources: BTreeMap<String, Source>,
@@ -34,10 +34,10 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(crate) fn new(input: impl ToString, setting: String, source: Source) -> Self {
+    pub(crate) fn new(input: impl ToString, description: String, source: Source) -> Self {
         Self {
             input: input.to_string(),
-            setting,
+            description,
             source,
             sources: BTreeMap::new(),
             unavailable: BTreeMap::new(),

@@ -48,7 +48,7 @@ pub(crate) struct ModelledRun {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub(crate) seed: u64,
-    pub(crate) overlap: Overlap,
+    pub(crate) load_overlap: Overlap,
     pub(crate) elapsed_cycles: u64,
     pub(crate) local_transfers: u64,
     pub(crate) remote_transfers: u64,
@@ -80,7 +80,7 @@ impl ModelledRun {
 
     pub(crate) fn caches(self) -> Explained<CacheReport> {
         let mut origin = self.origin();
-        origin.setting += " Only data goes through the caches, and nothing is prefetched.";
+        origin.description += " Only data goes through the caches, and nothing is prefetched.";
         let report = self.cache;
         Explained { origin, report }
     }
@@ -88,7 +88,7 @@ impl ModelledRun {
     /// Without `all`, only the contended ones.
     pub(crate) fn lines(self, all: bool) -> Explained<LinesReport> {
         let mut origin = self.origin();
-        origin.setting += " A line's accesses count from its first transfer on.";
+        origin.description += " A line's accesses count from its first transfer on.";
         origin.lacks(
             &["latency", "blocked"],
             "the model keeps no times for a line",
@@ -101,7 +101,7 @@ impl ModelledRun {
 
     pub(crate) fn routines(self) -> Result<Explained<RoutinesReport>> {
         let mut origin = self.origin();
-        origin.setting += " Inlined functions count as their callers.";
+        origin.description += " Inlined functions count as their callers.";
         origin.lacks(&["instructions", FLOPS], INSTRUMENTED);
         origin.lacks(&["line_use"], "a modelled run does not follow single words");
         let report = self.routines.context(NOT_KEPT)?;
@@ -110,7 +110,7 @@ impl ModelledRun {
 
     pub(crate) fn blocks(self) -> Result<Explained<BlocksReport>> {
         let mut origin = self.origin();
-        origin.setting += " Coverage is the share of modelled cycles.";
+        origin.description += " Coverage is the share of modelled cycles.";
         let lacking = ["instructions", "bytes", "spills", "replaced", "disassembly"];
         origin.lacks(&lacking, INSTRUMENTED);
         let report = self.blocks.context(NOT_KEPT)?;

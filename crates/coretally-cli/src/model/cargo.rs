@@ -43,6 +43,15 @@ const PROFILE: [(&str, &str); 4] = [
     ("SPLIT_DEBUGINFO", "off"),
 ];
 
+/// Most of the library reports, and runs outside any window. Built small, it halves the time of each
+/// link. What an op runs is inlined, and so is built as the program is.
+const SMALL_LIBRARY: [&str; 4] = [
+    "coretally.opt-level='z'",
+    "coretally.debug='line-tables-only'",
+    "hwlocality.opt-level='z'",
+    "hwlocality.debug=false",
+];
+
 /// Which target to build, in cargo's words.
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "What to build")]
@@ -75,7 +84,7 @@ pub(crate) struct Target {
     #[arg(long)]
     locked: bool,
     /// Accepted for habit's sake: the build is always a release build
-    #[arg(long, hide = true)]
+    #[arg(long)]
     release: bool,
     /// In place of the folder that cargo would choose.
     #[arg(skip)]
@@ -203,6 +212,7 @@ impl Found<'_> {
         ];
         command.args(switches.iter().filter(|(on, _)| *on).map(|(_, flag)| flag));
         command.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+        command.args(SMALL_LIBRARY.map(|key| format!("--config=profile.release.package.{key}")));
         command.env("CORETALLY_BUILD_FOR_MODEL", "1");
 
         // Given with `-l`, the probe comes ahead of libc, and so takes the place of its functions.

@@ -52,10 +52,14 @@ fn read(costs: Costs, line_size: u32, path: &Path) -> Result<Costs> {
         return from_matrix(costs, line_size, &Saved::of_text(path, text)?.parse()?);
     }
     let mut all = by_name(&costs)?;
-    let key = |typed: String| typed.trim().to_lowercase().replace(['-', ' '], "_");
+    let key = |typed: &str| typed.trim().to_lowercase().replace(['-', ' '], "_");
     for (name, cost) in changes {
         ensure!(cost.is_number(), "{name} is {cost}, which is not a number");
-        all.insert(key(name), cost);
+        let Some(known) = all.get_mut(&key(&name)) else {
+            let names = Vec::from_iter(all.keys().map(String::as_str)).join(", ");
+            bail!("there is no cost {name:?}; the costs are {names}");
+        };
+        *known = cost;
     }
     Ok(serde_json::from_value(all.into())?)
 }

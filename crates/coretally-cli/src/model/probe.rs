@@ -59,8 +59,8 @@ fn check(folder: &Path, package: &Path) -> Result<()> {
     let target = Target::of_package(&package.join("check"), None);
     let program = target.find()?.build(folder)?;
     let (machine, description) = load_described("pu:1")?;
-    let setup = Settings::default().setup(&machine, true)?;
-    let count = |steps: u64| -> Result<[u64; 5]> {
+    let count = |steps: u64, in_detail| -> Result<[u64; 5]> {
+        let setup = Settings::default().setup(&machine, in_detail)?;
         let launch = Launch {
             program: &program,
             arguments: &[steps.to_string().into()],
@@ -81,14 +81,17 @@ fn check(folder: &Path, package: &Path) -> Result<()> {
             counts.blocks,
         ])
     };
-    let (few, more) = (count(STEPS)?, count(2 * STEPS)?);
-    let added = [0, 1, 2, 3, 4].map(|kind| more[kind].saturating_sub(few[kind]));
-    // An atomic is a store too. The compiler may unroll the loop, but not the function's one block.
-    let expected = [STEPS, 2 * STEPS, STEPS, STEPS];
-    ensure!(
-        added[..4] == expected && added[4] >= STEPS,
-        "a program with known counts showed {added:?} loads, stores, atomics, calls and blocks, \
-         where {expected:?} and at least {STEPS} are right"
-    );
+    // Without detail, the hooks tally accesses by themselves, and no calls are kept.
+    for (in_detail, calls) in [(true, STEPS), (false, 0)] {
+        let (few, more) = (count(STEPS, in_detail)?, count(2 * STEPS, in_detail)?);
+        let added = [0, 1, 2, 3, 4].map(|kind| more[kind].saturating_sub(few[kind]));
+        // An atomic is a store too. The compiler may unroll the loop, but not the function's one block.
+        let expected = [STEPS, 2 * STEPS, STEPS, calls];
+        ensure!(
+            added[..4] == expected && added[4] >= STEPS,
+            "a program with known counts showed {added:?} loads, stores, atomics, calls and blocks, \
+             where {expected:?} and at least {STEPS} are right"
+        );
+    }
     Ok(())
 }

@@ -1,5 +1,5 @@
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::{assert_fails, coretally, text};
 
@@ -45,4 +45,22 @@ fn a_dash_is_standard_output() {
     let shown = text(coretally("topology --format json -o -").current_dir(&folder));
     assert!(shown.starts_with('{'));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn a_log_that_is_standard_output_is_added_to() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&log, "earlier\n").unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_coretally"));
+    command.args("topology --format json -o /dev/stdout".split(' '));
+    command.stdout(fs::File::options().append(true).open(&log).unwrap());
+    assert!(command.status().unwrap().success());
+    assert!(fs::read_to_string(&log).unwrap().starts_with("earlier\n{"));
+}
+
+#[test]
+fn a_read_only_file_is_kept() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o444)).unwrap();
+    assert_fails(coretally("topology -o").arg(file.path()), 1, "read-only");
 }

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-/// All that the `cache` view shows.
+/// All that the `cache` view shows. Its JSON names a cache's parts as a machine's does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CacheReport {
     /// The bytes in a line.
+    #[serde(rename = "line_bytes")]
     pub line_size: u32,
     /// Every cache, in the order of the description.
     pub caches: Vec<CacheStats>,
@@ -33,10 +34,12 @@ pub struct CacheStats {
     /// 1 for a first level, and otherwise one more than its highest child.
     pub level: u8,
     /// What it holds.
+    #[serde(rename = "kind")]
     pub role: Role,
     /// Its chip, unless it serves several.
     pub chip: Option<ChipId>,
     /// Its capacity in bytes.
+    #[serde(rename = "bytes")]
     pub size: u64,
     /// The lines in each set.
     pub ways: u32,
@@ -59,6 +62,7 @@ pub struct ChipStats {
     /// The caches' level.
     pub level: u8,
     /// What they hold.
+    #[serde(rename = "kind")]
     pub role: Role,
     /// Their counts.
     #[serde(flatten)]
@@ -136,6 +140,15 @@ pub struct DramTraffic {
     pub read_bytes: u64,
     /// Dirty lines written back.
     pub written_bytes: u64,
+}
+
+impl CacheReport {
+    /// For a run that fetched no code, and so had no first level for it.
+    pub fn mark_as_data_only(&mut self) {
+        let first_levels = self.caches.iter_mut().filter(|cache| cache.level == 1);
+        first_levels.for_each(|cache| cache.role = Role::Data);
+        self.chips = chip_sums(&self.caches);
+    }
 }
 
 impl Counters {

@@ -84,7 +84,7 @@ impl TimedMachine {
             prices: Prices {
                 access: time(costs.access),
                 atomic: time(costs.atomic),
-                l2: [costs.l2, costs.l2 / f64::from(costs.misses_in_flight)].map(time),
+                l2: [costs.l2, costs.l2 / costs.misses_in_flight].map(time),
                 l3: time(costs.l3),
                 transfers: [costs.local_transfer, costs.remote_transfer].map(time),
                 misses_in_flight: costs.misses_in_flight as usize,

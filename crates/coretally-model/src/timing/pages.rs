@@ -49,8 +49,11 @@ impl TimedMachine {
         }
     }
 
-    /// The pages of a range get other addresses, and keep their homes.
+    /// The pages of a range get other addresses, and keep their homes and their policy.
     pub fn remap(&mut self, old: Range<u64>, new_start: u64) {
+        let policy = (self.pages.areas.at(old.start)).map(|(policy, _)| policy.clone());
+        self.bind(old.clone(), None);
+        self.bind(new_start..new_start + (old.end - old.start), policy);
         self.pages.placed.fill(NO_PAGE);
         for (address, home) in self.hierarchy.take_homes(old.clone()) {
             (self.hierarchy).set_home(address - old.start + new_start, home);
@@ -61,6 +64,12 @@ impl TimedMachine {
     pub fn release(&mut self, range: Range<u64>) {
         self.pages.placed.fill(NO_PAGE);
         self.hierarchy.take_homes(range);
+    }
+
+    /// The same, and the range loses its policy.
+    pub fn unmap(&mut self, range: Range<u64>) {
+        self.release(range.clone());
+        self.bind(range, None);
     }
 
     /// Gives back every page but those whose addresses pass.
@@ -108,8 +117,8 @@ mod tests {
     use crate::cache::TwoLevel;
     use crate::timing::{Costs, MachineSpec};
 
-    #[test]
-    fn migration_moves_only_the_pages_that_stray() {
+    /// With a thread on node 0 of three.
+    fn started() -> (TimedMachine, Runner) {
         let hierarchy = TwoLevel::default().spec().unwrap();
         let nodes = [(NodeId(0), 10), (NodeId(1), 20), (NodeId(2), 30)];
         let spec = MachineSpec {
@@ -119,6 +128,27 @@ mod tests {
         let mut machine = TimedMachine::new(spec, &Costs::default(), 0).unwrap();
         let mut runner = Runner::default();
         machine.seat(&mut runner, CoreId(0));
+        (machine, runner)
+    }
+
+    #[test]
+    fn a_policy_moves_and_ends_with_its_mapping() {
+        let (mut machine, mut runner) = started();
+        let page = |number| number * PAGE_SIZE..(number + 1) * PAGE_SIZE;
+        let mut home = |machine: &mut TimedMachine, number| {
+            machine.place_page(&mut runner, page(number).start);
+            machine.hierarchy.home(page(number).start).unwrap().0
+        };
+        machine.bind(page(0), Some(Policy::Bind(vec![NodeId(2)])));
+        machine.remap(page(0), page(5).start);
+        assert_eq!([0, 5].map(|number| home(&mut machine, number)), [0, 2]);
+        machine.unmap(page(5));
+        assert_eq!(home(&mut machine, 5), 0);
+    }
+
+    #[test]
+    fn migration_moves_only_the_pages_that_stray() {
+        let (mut machine, mut runner) = started();
         machine.place_page(&mut runner, 0);
         runner.policy = Policy::Bind(vec![NodeId(2)]);
         machine.place_page(&mut runner, PAGE_SIZE);

@@ -5,22 +5,15 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 use std::{io, process, ptr, thread};
 
 use super::fiber::start_real_thread;
 use super::raw::system_call;
 use super::{gate, life};
+use crate::patience::{Doing, INTERVAL, Patience, Verdict};
 use crate::protocol::Stop;
 use crate::world::repeats;
 
-const INTERVAL: Duration = Duration::from_millis(50);
-/// How many looks in a row may find the program where it was, and asleep.
-const PATIENCE: u32 = 100;
-/// The same while it runs, which a C library may well do for long.
-const PATIENCE_WHILE_RUNNING: u32 = 600;
-/// How many more the carrier gets to end the program.
-const GRACE: u32 = 100;
 /// In place of a system call's number.
 const RUNNING: i64 = -1;
 
@@ -71,20 +64,23 @@ pub(super) fn start() -> io::Result<()> {
 }
 
 extern "C" fn watch(_: *mut c_void) -> *mut c_void {
-    let (mut latest, mut looks) = (None, 0);
+    let mut patience = Patience::default();
     loop {
         thread::sleep(INTERVAL);
-        let now = carriers_call().map(|call| (call, repeats::progress()));
-        looks = if now == latest { looks + 1 } else { 0 };
-        latest = now;
-        match now {
-            Some((RUNNING, _)) if looks == PATIENCE_WHILE_RUNNING => interrupt(RUNNING),
-            Some((RUNNING, _)) | None => {}
-            Some((call, _)) if looks == PATIENCE => interrupt(call),
-            Some((call, _)) if looks == PATIENCE + GRACE => {
+        let Some(call) = carriers_call() else {
+            patience = Patience::default();
+            continue;
+        };
+        let doing = match call {
+            RUNNING => Doing::Running,
+            _ => Doing::Waiting(call),
+        };
+        match patience.look(doing, repeats::progress()) {
+            Some(Verdict::Stuck) => interrupt(call),
+            Some(Verdict::Deaf) => {
                 life::fail(&format!("it waits in {}, and takes no signal", name(call)))
             }
-            Some(_) => {}
+            None => {}
         }
     }
 }
@@ -104,7 +100,7 @@ fn interrupt(call: i64) {
 extern "C" fn stop(_: c_int) {
     let call = STUCK_IN.load(Ordering::SeqCst);
     if let Some(mut inside) = gate::enter()
-        && (call != RUNNING || inside.threads().count() > 1)
+        && (call != RUNNING || inside.live_threads() > 1)
     {
         let waiter = inside.me.waiter(&name(call));
         life::stop(&mut inside, Stop::Blocked(waiter));

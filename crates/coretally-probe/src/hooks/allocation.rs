@@ -66,7 +66,7 @@ unsafe extern "C" fn __wrap_free(block: Block) {
     if let Some(pages) = pages
         && let Some(mut inside) = enter()
     {
-        inside.machine.release(pages);
+        inside.machine.unmap(pages);
     }
     // SAFETY: as above.
     unsafe { libc::free(block) };

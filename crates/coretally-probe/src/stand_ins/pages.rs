@@ -152,8 +152,7 @@ pub(super) unsafe fn homes(
 
 /// Forgets a mapping's homes and policy, and leaves the rest to the real kernel.
 pub(super) fn unmap(inside: &mut Inside, range: Range<u64>) -> Option<Answer> {
-    inside.machine.release(whole_pages(range.clone()));
-    inside.machine.bind(whole_pages(range), None);
+    inside.machine.unmap(whole_pages(range));
     None
 }
 

@@ -10,6 +10,7 @@ mod turns;
 use std::collections::VecDeque;
 
 use coretally_model::cache::SpecError;
+use coretally_model::CoreId;
 use coretally_model::timing::{Runner, Time, TimedMachine};
 use coretally_model::views::lines::Lines;
 use coretally_model::views::{Owner, Position, Profile};
@@ -64,6 +65,8 @@ pub(crate) struct Thread {
     pub(crate) waits: u64,
     /// The call that it waits in.
     waits_in: Option<&'static str>,
+    /// Each core that it has run on, the latest last.
+    cores: Vec<CoreId>,
     frames: Vec<Frame>,
     position: Position,
     /// The place in the code of its latest atomic load, and how many accesses it had made by then.
@@ -139,6 +142,11 @@ impl World {
     /// No less than this many nanoseconds.
     pub(crate) fn time(&self, nanoseconds: u64) -> Time {
         Time::from_cycles((nanoseconds as f64 * self.setup.costs.ghz).ceil() + 1.0)
+    }
+
+    pub(crate) fn live_threads(&self) -> usize {
+        let is_live = |thread: &&Thread| self.scheduler.is_live(thread.id);
+        self.threads().filter(is_live).count()
     }
 
     pub(crate) fn thread_mut(&mut self, id: Tid) -> &mut Thread {

@@ -35,7 +35,11 @@ impl World {
         lines.summary.locked = Some(atomics);
         lines.complete_homes(|address| self.machine.hierarchy().home(address));
 
-        let cache = self.machine.hierarchy().report();
+        let mut cache = self.machine.hierarchy().report();
+        cache.mark_as_data_only();
+        for core in self.threads().flat_map(|thread| &thread.cores) {
+            cache.cores[core.index()].threads += 1;
+        }
         let levels = cache.caches.iter().map(|cache| cache.level).max();
         let clocks = self.threads().map(|thread| thread.runner.clock);
         Outcome {

@@ -46,6 +46,10 @@ impl World {
         mem::swap(&mut self.me, &mut self.threads[turn.thread.0]);
         self.me.runner.idle_until(turn.time);
         self.machine.seat(&mut self.me.runner, turn.core);
+        if self.me.cores.last() != Some(&turn.core) {
+            self.me.cores.retain(|&core| core != turn.core);
+            self.me.cores.push(turn.core);
+        }
         self.start_of_turn = self.me.runner.clock;
         self.look_ahead();
         self.grant_blocks();

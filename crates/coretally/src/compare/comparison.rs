@@ -23,7 +23,8 @@ pub struct Comparison {
     #[serde(default)]
     pub(super) role: Option<String>,
     pub(super) arms: Vec<Arm>,
-    pub(super) confidence: f64,
+    /// None on a modelled machine, whose intervals are ranges.
+    pub(super) confidence: Option<f64>,
     pub(super) margin: f64,
     pub(super) elapsed_ns: u64,
     pub(super) ending: Ending,
@@ -141,7 +142,7 @@ impl Arm {
     }
 
     /// The lower end of the speed-up's interval. All arms' intervals hold together with 95%
-    /// confidence.
+    /// confidence. On a modelled machine, an interval is the range of the rounds' ratios.
     pub fn low(&self) -> f64 {
         self.low
     }

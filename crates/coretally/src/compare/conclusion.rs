@@ -37,7 +37,7 @@ pub(super) fn conclude(
         phase: phase.into(),
         role,
         arms,
-        confidence: CONFIDENCE,
+        confidence: (ending != Ending::Modelled).then_some(CONFIDENCE),
         margin,
         elapsed_ns: elapsed.as_nanos() as u64,
         ending,

@@ -33,10 +33,10 @@ impl Comparison {
             time(self.elapsed_ns as f64)
         ));
         page.table(self.verdicts());
-        let confidence = (self.ending != Ending::Modelled).then(|| {
+        let confidence = self.confidence.map(|confidence| {
             format!(
                 "The intervals hold together with {:.0}% confidence; `same` is within {}. ",
-                self.confidence * 100.0,
+                confidence * 100.0,
                 percent(self.margin),
             )
         });

@@ -23,7 +23,7 @@ const WORDS: [&[&str]; 11] = [
     &["cycles", "cpu-cycles", "ref-cycles"],
     &["L1-dcache-loads"],
     &["L1-dcache-stores"],
-    &[L1_MISSES, "L1-dcache-load-misses"],
+    &[L1_MISSES],
     &["cache-references"],
     &["cache-misses"],
     &[TRANSFERS[0]],

@@ -32,8 +32,19 @@ struct Document<Phases, Context, Warnings> {
     context: Context,
 }
 
+/// What a phase has that stands alone, as a snapshot does.
+#[derive(Serialize)]
+struct Header {
+    kind: &'static str,
+    version: u64,
+}
+
+struct PhaseOfRun<'a>(&'a Phase);
+
 #[derive(Serialize)]
 struct PhaseDocument<'a> {
+    #[serde(flatten)]
+    header: Option<Header>,
     name: &'a str,
     span_ns: u64,
     overlap: Option<f64>,
@@ -105,10 +116,8 @@ impl Phase {
             .filter_map(|(name, f)| Some((format!("{name}{CHIP_AVERAGED}"), f.chip_averaged()?)));
         plain.iter().cloned().chain(averaged).collect()
     }
-}
 
-impl Serialize for Phase {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn write<S: Serializer>(&self, header: Option<Header>, to: S) -> Result<S::Ok, S::Error> {
         // A single worker is its own average, so its row has only the plain figures.
         let (plain, both) = (self.formulas(), self.formulas_with_averages());
 
@@ -126,6 +135,7 @@ impl Serialize for Phase {
             row(key, &part, &plain)
         });
         PhaseDocument {
+            header,
             name: self.name(),
             span_ns: self.span_ns(),
             overlap: self.overlap(),
@@ -141,7 +151,20 @@ impl Serialize for Phase {
             regions: RegionsDocument::of(self),
             readings: &self.readings,
         }
-        .serialize(serializer)
+        .serialize(to)
+    }
+}
+
+impl Serialize for Phase {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (kind, version) = ("phase", Report::VERSION);
+        self.write(Some(Header { kind, version }), serializer)
+    }
+}
+
+impl Serialize for PhaseOfRun<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.write(None, serializer)
     }
 }
 
@@ -150,7 +173,7 @@ impl Serialize for Report {
         Document {
             kind: Self::KIND.into(),
             version: Self::VERSION,
-            phases: &self.phases,
+            phases: Vec::from_iter(self.phases.iter().map(PhaseOfRun)),
             warnings: &self.warnings,
             context: &self.context,
         }

@@ -1,12 +1,12 @@
 //! Files that are written whole or not at all.
 
 use std::ffi::CString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::figure::{Error, Result};
@@ -15,7 +15,7 @@ use crate::figure::{Error, Result};
 pub struct Draft {
     path: PathBuf,
     file: File,
-    /// A pipe or a device can't be replaced, and is written as it is.
+    /// A pipe, a device or this process's own output can't be replaced, and is added to.
     place: Option<Place>,
 }
 
@@ -34,7 +34,7 @@ impl Draft {
             let place = Place::of(path)?;
             let file = match &place {
                 Some(place) => place.unnamed_file()?,
-                None => File::create(path)?,
+                None => File::options().append(true).open(path)?,
             };
             let path = path.into();
             io::Result::Ok(Self { path, file, place })
@@ -62,6 +62,10 @@ impl Write for Draft {
 impl Place {
     fn of(path: &Path) -> io::Result<Option<Self>> {
         let (target, permissions) = match fs::metadata(path) {
+            Ok(old) if is_own_output(&old) => return Ok(None),
+            Ok(old) if old.is_file() && old.permissions().readonly() => {
+                return Err(io::Error::other("it is read-only; give another name"));
+            }
             Ok(old) if old.is_file() => (path.canonicalize()?, Some(old.permissions())),
             Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             Ok(_) => return Ok(None),
@@ -116,6 +120,12 @@ impl Place {
     }
 }
 
+/// As `/dev/stdout` is, when the shell has sent it to a log.
+fn is_own_output(file: &Metadata) -> bool {
+    let outputs = ["/proc/self/fd/1", "/proc/self/fd/2"].map(fs::metadata);
+    (outputs.iter().flatten()).any(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+}
+
 /// Gives an unnamed file a name. `fs::hard_link` would link the entry in `/proc` itself.
 fn link(file: &File, name: &Path) -> io::Result<()> {
     let from = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
@@ -147,8 +157,6 @@ fn cannot_write(path: &Path, cause: io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::MetadataExt;
-
     use super::*;
 
     #[test]

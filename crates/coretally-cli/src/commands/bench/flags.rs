@@ -40,7 +40,7 @@ pub(crate) struct Flags {
     /// ones [default: 30s]
     #[arg(long, value_parser = units::parse_duration)]
     budget: Option<Duration>,
-    /// The difference that a comparison calls `same` [default: 2%]
+    /// The difference that does not matter in a comparison [default: 2%]
     #[arg(long, value_name = "PERCENT", value_parser = share::parse_percent)]
     margin: Option<f64>,
 }

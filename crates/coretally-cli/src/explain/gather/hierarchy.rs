@@ -101,9 +101,17 @@ fn describe(cache: &Cache, number: usize, line_size: u32) -> CacheSpec {
         1 => TwoLevel::default().l1d,
         _ => TwoLevel::default().last_level,
     };
-    let ways = (cache.ways.and_then(|ways| ways.try_into().ok())).unwrap_or(ways);
+    let bytes = cache.bytes.unwrap_or(size);
+    // A real first level has a power of two of sets, so one of 48 KiB has 12 ways.
+    let is_real = |ways: &u32| {
+        let set = u64::from(*ways) * u64::from(line_size);
+        cache.level == 1 && bytes.is_multiple_of(set) && (bytes / set.max(1)).is_power_of_two()
+    };
+    let ways = (cache.ways.and_then(|ways| ways.try_into().ok()))
+        .or_else(|| (ways..2 * ways).find(is_real))
+        .unwrap_or(ways);
     let set = (u64::from(ways) * u64::from(line_size)).max(1);
-    let whole_sets = (cache.bytes.unwrap_or(size) / set).max(1) * set;
+    let whole_sets = (bytes / set).max(1) * set;
     let holds = match cache.kind {
         CacheKind::Instruction => "I",
         CacheKind::Data => "D",

@@ -23,7 +23,7 @@ pub(super) struct ModelOptions {
     #[arg(long, value_name = "M", conflicts_with = "Shape")]
     machine: Option<String>,
     /// A hierarchy in drcachesim's format
-    #[arg(long, value_name = "FILE", aliases = ["config-file", "config_file"])]
+    #[arg(long, value_name = "FILE", alias = "config_file")]
     #[arg(conflicts_with_all = ["Shape", "machine", "cores"])]
     config: Option<PathBuf>,
     /// How many cores take threads [default: 4, or all of the machine's]
@@ -63,24 +63,24 @@ struct Shape {
     line_size: Option<u32>,
     /// Each core's instruction cache [default: 32K]
     #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
-    #[arg(aliases = ["L1I_size", "L1I-size"])]
+    #[arg(alias = "L1I_size")]
     l1i_size: Option<u64>,
     /// [default: 8]
-    #[arg(long, value_name = "WAYS", aliases = ["L1I_assoc", "L1I-assoc"])]
+    #[arg(long, value_name = "WAYS", alias = "L1I_assoc")]
     l1i_assoc: Option<u32>,
     /// Each core's data cache [default: 32K]
     #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
-    #[arg(aliases = ["L1D_size", "L1D-size"])]
+    #[arg(alias = "L1D_size")]
     l1d_size: Option<u64>,
     /// [default: 8]
-    #[arg(long, value_name = "WAYS", aliases = ["L1D_assoc", "L1D-assoc"])]
+    #[arg(long, value_name = "WAYS", alias = "L1D_assoc")]
     l1d_assoc: Option<u32>,
     /// The last-level cache that all cores share [default: 8M]
     #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
-    #[arg(aliases = ["LL_size", "LL-size"])]
+    #[arg(alias = "LL_size")]
     ll_size: Option<u64>,
     /// [default: 16]
-    #[arg(long, value_name = "WAYS", aliases = ["LL_assoc", "LL-assoc"])]
+    #[arg(long, value_name = "WAYS", alias = "LL_assoc")]
     ll_assoc: Option<u32>,
 }
 

@@ -82,7 +82,7 @@ impl<'a> Trace<'a> {
         report.complete_homes(|address| simulation.hierarchy().home(address));
         report.renumber_cpus(|core| CpuId(cpus[core.0 as usize].id.0 as u32));
         report.name(|process, address| names.name(process, address));
-        origin.setting += " A trace's threads interleave only at its timestamps, so a real run \
+        origin.description += " A trace's threads interleave only at its timestamps, so a real run \
                            has far more transfers.";
         origin.lacks(&["latency", "blocked"], "a trace has no timing");
         origin.lacks(&["locked"], "a trace has an atomic as a load and a store");
@@ -113,7 +113,7 @@ impl<'a> Trace<'a> {
         let mut blocks = Blocks::new(DECODER);
         let setting = format!("{} {}", self.describe(), self.model.describe_window());
         let (_, mut origin) = self.run(&mut blocks, Some(&mut names))?;
-        (origin.setting, origin.source) = (setting, Source::Software);
+        (origin.description, origin.source) = (setting, Source::Software);
         let mut report = blocks.finish();
         for block in &mut report.blocks {
             block.code = names.name(None, block.address);

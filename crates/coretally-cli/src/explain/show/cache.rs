@@ -190,7 +190,7 @@ impl CacheView {
 
     fn csv(&self) -> Table {
         let columns = || DEMAND.iter().chain(&OTHER);
-        let header = ["name", "level", "role", "chip", "size", "ways"].into_iter();
+        let header = ["name", "level", "kind", "chip", "bytes", "ways"].into_iter();
         let header = header.chain(columns().map(|column| column.0));
         let header = header.chain(["warmup_hits", "warmup_misses"]);
         let mut table = Table::new(header.chain(["local_miss_rate", "total_miss_rate", "source"]));

@@ -90,7 +90,7 @@ impl Cut {
 fn start_page(origin: &Origin) -> Page {
     let mut page = Page::default();
     page.text(&origin.input);
-    page.text(&origin.setting);
+    page.text(&origin.description);
     page.text(format!("Source: {}.", sources(origin)));
     for (reason, keys) in grouped(&origin.unavailable) {
         page.text(format!("{ABSENT} for {keys}: {reason}."));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coretally::internal::units::{count, counted, size};
-use coretally::internal::{ComparisonExt, Page, ReportExt, Table};
+use coretally::internal::{ComparisonExt, Kind, Page, ReportExt, Table};
 use coretally::{Comparison, Report};
 use coretally_model::timing::{Counts, Overlap};
 use coretally_model::views::lines::{Line, Sharing};
@@ -24,11 +24,14 @@ impl Document for ModelledRun {
     fn page(&self) -> Page {
         let mut page = Page::default();
         for report in self.reports.iter().filter(|_| !self.is_live) {
-            let run = Report::deserialize(report).map(|run| ReportExt::page(&run));
-            let own = run.or_else(|_| {
-                Comparison::deserialize(report).map(|arms| ComparisonExt::page(&arms))
-            });
-            page.parts.extend(own.into_iter().flat_map(|own| own.parts));
+            let own = match report["kind"] == Comparison::KIND {
+                true => Comparison::deserialize(report).map(|arms| ComparisonExt::page(&arms)),
+                false => Report::deserialize(report).map(|run| ReportExt::page(&run)),
+            };
+            match own {
+                Ok(own) => page.parts.extend(own.parts),
+                Err(cause) => page.text(format!("One of its reports cannot be shown: {cause}.")),
+            }
         }
         page.heading("The whole program");
         page.parts.extend(start_page(&self.origin()).parts);
@@ -134,7 +137,7 @@ impl ModelledRun {
         let header = "loads overlap,seeds,elapsed cycles,transfers,DRAM bytes";
         let mut table = Table::new(header.split(','));
         for (overlap, name) in [(Overlap::None, "never"), (Overlap::Full, "fully")] {
-            let trials = Vec::from_iter(self.trials.iter().filter(|t| t.overlap == overlap));
+            let trials = Vec::from_iter(self.trials.iter().filter(|t| t.load_overlap == overlap));
             let range = |of: fn(&Trial) -> u64| {
                 let values = || trials.iter().map(|&trial| of(trial));
                 match (values().min().unwrap_or(0), values().max().unwrap_or(0)) {

@@ -142,7 +142,7 @@ fn a_folder_that_mixes_recordings_says_so() {
     fs::write(turns.path("trace/other.trace"), other).unwrap();
     let view = json(&mut turns.run("cache"));
     assert!(
-        view["setting"]
+        view["description"]
             .to_string()
             .contains("3 files of 2 processes")
     );

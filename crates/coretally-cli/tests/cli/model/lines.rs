@@ -59,6 +59,9 @@ fn a_saved_run_serves_every_view() {
     assert_eq!(list(&view("lines")["lines"]).len(), 1);
     let caches = view("cache");
     assert_eq!(list(&caches["caches"]).len(), 48 + 48 + 8);
+    assert_eq!(caches["caches"][0]["kind"], "data");
+    let threads = list(&caches["cores"]).iter().map(|core| &core["threads"]);
+    assert_eq!(threads.filter(|&threads| threads == 1).count(), 3);
     let (routines, blocks) = (view("routines"), view("blocks"));
     let count = |row: &&Value| row["name"] == "scenarios::sharing::count";
     let count = list(&routines["routines"]).iter().find(count).unwrap();
@@ -82,11 +85,17 @@ fn a_run_that_version_1_saved_still_loads() {
     }
 }
 
+/// Docker's default profile forbids that.
+fn has_fixed_addresses() -> bool {
+    let warnings = json("", "echo")["warnings"].to_string();
+    !warnings.contains("does not let addresses be fixed")
+}
+
 #[test]
 fn the_seed_alone_decides_the_report() {
     let report = |flags, padding: &str| text(model(flags, "answers").env("PADDING", padding));
     let first = report("", "");
-    if !first.contains("does not let addresses be fixed") {
+    if has_fixed_addresses() {
         assert_eq!(first, report("--seed 0", "moves the stack"));
     }
     assert_ne!(first.replace("seed 0", "seed 1"), report("--seed 1", ""));
@@ -97,10 +106,20 @@ fn a_profile_sees_every_access_and_finds_what_the_tallies_do() {
     let folder = tempfile::tempdir().unwrap();
     let saving = format!("--save {}", folder.path().join("run.json").display());
     let (tallied, seen) = (json("", "answers"), json(&saving, "answers"));
-    if list(&seen["warnings"]).is_empty() {
-        for key in ["/threads", "/trials", "/cache", "/lines/summary"] {
-            assert_eq!(tallied.pointer(key).unwrap(), seen.pointer(key).unwrap());
-        }
+    let keys = match has_fixed_addresses() {
+        true => &["/threads", "/trials", "/cache", "/lines/summary"][..],
+        false => &["/cache/cores"],
+    };
+    for key in keys {
+        assert_eq!(tallied.pointer(key).unwrap(), seen.pointer(key).unwrap());
+    }
+}
+
+#[test]
+fn a_first_level_has_the_ways_of_a_real_one() {
+    for (machine, ways) in [("xeon-64", 12), ("opteron-48", 8)] {
+        let run = json(&format!("--machine {machine}"), "echo");
+        assert_eq!(run["cache"]["caches"][0]["ways"], ways);
     }
 }
 

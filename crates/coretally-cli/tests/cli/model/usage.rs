@@ -17,6 +17,7 @@ fn a_workload_that_cannot_run_is_refused_before_anything_is_built() {
         ("bench kv --threads 49", "49"),
         ("bench read --memory local,node8", "node 8"),
         ("bench counters --size 1M", "leave --size out"),
+        ("bench read --threads 1,2 --budget 1s", "leave --budget out"),
         ("bench read --margin 5%", "for a comparison"),
     ] {
         assert_fails(modelling(flags).env("PATH", ""), 2, message);
