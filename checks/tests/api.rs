@@ -8,9 +8,9 @@ const UNSTABLE: [&str; 3] = ["::Freeze ", "::UnsafeUnpin ", "::StructuralPartial
 
 #[test]
 fn the_library_is_as_listed() {
-    // For the whole workspace, since the library alone has other features and so builds anew.
+    // As .ci/run does, since any other choice gives the dependencies other features, and builds them anew.
     let documented = Command::new(env!("CARGO"))
-        .args("doc --locked --workspace --exclude coretally-benches --lib --no-deps".split(' '))
+        .args("doc --locked --workspace --lib --examples --no-deps".split(' '))
         .env(
             "RUSTDOC",
             Path::new("unstable-rustdoc").canonicalize().unwrap(),

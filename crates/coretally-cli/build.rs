@@ -56,9 +56,10 @@ fn for_embedded_files(manifest: &str) -> String {
         }
         is_kept
     });
-    let lines = lines.map(|line| match line.starts_with("members = ") {
-        true => r#"members = ["crates/*"]"#,
-        false => line,
+    let lines = lines.map(|line| match line.split(" = ").next() {
+        Some("members") => r#"members = ["crates/*"]"#,
+        Some("default-members") => "",
+        _ => line,
     });
     Vec::from_iter(lines).join("\n")
 }

@@ -5,27 +5,12 @@ use std::fs;
 use assert_cmd::Command;
 use serde_json::Value;
 
+pub(crate) use crate::lab::*;
 use crate::support::list;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_coretally");
 
-/// A file of `/proc` or `/sys` that gets its old value back on drop.
-pub(crate) struct Changed {
-    path: String,
-    before: String,
-}
-
 impl Changed {
-    pub(crate) fn file(path: &str, value: impl ToString) -> Self {
-        assert_in_guest();
-        let before = fs::read_to_string(path).unwrap();
-        fs::write(path, value.to_string()).unwrap();
-        Self {
-            path: path.into(),
-            before,
-        }
-    }
-
     pub(crate) fn paranoid(level: i32) -> Self {
         Self::file("/proc/sys/kernel/perf_event_paranoid", level)
     }
@@ -33,17 +18,6 @@ impl Changed {
     pub(crate) fn offline(cpu: usize) -> Self {
         Self::file(&format!("/sys/devices/system/cpu/cpu{cpu}/online"), 0)
     }
-}
-
-impl Drop for Changed {
-    fn drop(&mut self) {
-        fs::write(&self.path, &self.before).unwrap();
-    }
-}
-
-fn assert_in_guest() {
-    let is_guest = fs::exists("/lab/command").unwrap();
-    assert!(is_guest, "this changes the kernel; use scripts/lab/test");
 }
 
 /// The command, started by another such as `numactl --membind 1`.
@@ -93,11 +67,4 @@ pub(crate) fn ability<'a>(findings: &'a Value, name: &str) -> &'a Value {
 #[track_caller]
 pub(crate) fn assert_says(text: &Value, words: &str) {
     assert!(text.to_string().contains(words), "no {words:?} in {text}");
-}
-
-#[track_caller]
-pub(crate) fn assert_near(value: f64, truth: f64, tolerance: f64) {
-    let error = value / truth - 1.0;
-    println!("{value} against {truth}: {:+.4}%", error * 100.0);
-    assert!(error.abs() <= tolerance, "{value} is not {truth}");
 }

@@ -2,10 +2,12 @@
 //! as root, in emulated guests; `cargo test` leaves them alone.
 //!
 //! Each module below the helpers is one guest, and is named after it. To add a check, add a test
-//! to its module. A test that changes the guest puts it back, with [`guest::Changed`].
+//! to its module. A test that changes the guest puts it back, with [`lab::Changed`].
 
 mod guest;
 mod heap;
+#[path = "../../../coretally/tests/arm_pmu/lab.rs"]
+mod lab;
 mod pages;
 #[expect(dead_code)]
 #[path = "../cli/support.rs"]

@@ -125,7 +125,7 @@ mod tests {
             distances: vec![nodes.into(); hierarchy.cores.len()],
             hierarchy,
         };
-        let mut machine = TimedMachine::new(spec, &Costs::default(), 0).unwrap();
+        let machine = TimedMachine::new(spec, &Costs::default(), 0).unwrap();
         let mut runner = Runner::default();
         machine.seat(&mut runner, CoreId(0));
         (machine, runner)

@@ -9,8 +9,8 @@ mod turns;
 
 use std::collections::VecDeque;
 
-use coretally_model::cache::SpecError;
 use coretally_model::CoreId;
+use coretally_model::cache::SpecError;
 use coretally_model::timing::{Runner, Time, TimedMachine};
 use coretally_model::views::lines::Lines;
 use coretally_model::views::{Owner, Position, Profile};

@@ -51,6 +51,7 @@ const FLAGS: &str = "--headless --dump-dom --allow-file-access-from-files --hide
     --disable-component-update --disable-sync";
 
 #[test]
+#[ignore = "needs Chromium; scripts/test-pages runs it"]
 fn pages_are_readable_in_light_and_dark_and_at_192_workers() {
     let hostile = made_up::named(&HOSTILE.repeat(4));
     let large = file(made_up::run(8, 24).to_string());

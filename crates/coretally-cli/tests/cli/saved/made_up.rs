@@ -65,7 +65,6 @@ pub(super) fn named(name: &str) -> Value {
 }
 
 /// Scaling up to 192 threads that levels off.
-#[cfg(feature = "browser-tests")]
 pub(super) fn scaling() -> Value {
     let mut comparison = sample("compare-1");
     let model = comparison["arms"][1].clone();
@@ -86,7 +85,6 @@ pub(super) fn scaling() -> Value {
 }
 
 /// Each hop costs bandwidth and time, and one node could not be measured.
-#[cfg(feature = "browser-tests")]
 pub(super) fn matrix(chips: u64) -> Value {
     let mut matrix = sample("matrix-1");
     let cell = |(chip, node): (u64, u64)| {

@@ -1,6 +1,5 @@
 //! Saved results: loading them, their formats, and their differences.
 
-#[cfg(feature = "browser-tests")]
 mod browser;
 mod damage;
 mod diff;

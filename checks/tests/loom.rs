@@ -1,9 +1,9 @@
 //! The synchronisation, compiled against loom's primitives, which try its interleavings.
 
-#[path = "../src/runtime/barrier.rs"]
+#[path = "../../crates/coretally/src/runtime/barrier.rs"]
 mod barrier;
 
-#[path = "../src/block/pool.rs"]
+#[path = "../../crates/coretally/src/block/pool.rs"]
 mod pool;
 
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
