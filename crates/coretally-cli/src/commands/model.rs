@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::bench;
-use crate::explain::modelled::{ModelledRun, Trial};
+use crate::explain::modelled::{ModelledRun, Trial, keep_contended};
 use crate::failure::wrong_usage;
 use crate::input::machine::load_described;
 use crate::input::saved::Kind;
@@ -95,6 +95,10 @@ impl Model {
                 bail!("with seed {}, {message}", setup.seed);
             }
             trials.push(trial(&setup, &further));
+        }
+        if self.save.is_none() {
+            // Only `lines --all` shows the others, and their names can take megabytes.
+            keep_contended(&mut outcome.lines, outcome.threads.len());
         }
         naming::name_all(&mut outcome, &program)?;
 

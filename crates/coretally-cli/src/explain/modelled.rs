@@ -55,6 +55,15 @@ pub(crate) struct Trial {
     pub(crate) dram_bytes: u64,
 }
 
+/// The transfers from which a line is contended.
+pub(crate) fn contended_from(threads: usize) -> u64 {
+    HANDOVERS_PER_THREAD * threads as u64
+}
+
+pub(crate) fn keep_contended(report: &mut LinesReport, threads: usize) {
+    (report.lines).retain(|line| line.counts.transfers() >= contended_from(threads));
+}
+
 impl Kind for ModelledRun {
     const KIND: &'static str = "model";
     const VERSION: u64 = 1;
@@ -73,11 +82,6 @@ impl ModelledRun {
         origin
     }
 
-    /// The transfers from which a line is contended.
-    pub(crate) fn contended_from(&self) -> u64 {
-        HANDOVERS_PER_THREAD * self.threads.len() as u64
-    }
-
     pub(crate) fn caches(self) -> Explained<CacheReport> {
         let mut origin = self.origin();
         origin.description += " Only data goes through the caches, and nothing is prefetched.";
@@ -93,9 +97,10 @@ impl ModelledRun {
             &["latency", "blocked"],
             "the model keeps no times for a line",
         );
-        let least = if all { 0 } else { self.contended_from() };
         let mut report = self.lines;
-        (report.lines).retain(|line| line.counts.transfers() >= least);
+        if !all {
+            keep_contended(&mut report, self.threads.len());
+        }
         Explained { origin, report }
     }
 

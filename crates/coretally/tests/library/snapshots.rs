@@ -107,3 +107,10 @@ fn a_thread_locals_destructor_may_count() {
     }
     assert_eq!(sum(&snapshot(), field!(Exits, count)), 3);
 }
+
+#[test]
+fn a_snapshot_says_what_kind_of_document_it_is() {
+    let saved = serde_json::to_value(snapshot()).unwrap();
+    assert!(saved["kind"] == "phase" && saved["version"] == 1);
+    assert!(saved["all"]["figures"].is_object(), "{saved}");
+}

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::lines::advice;
 use super::start_page;
-use crate::explain::modelled::{ModelledRun, Trial};
+use crate::explain::modelled::{ModelledRun, Trial, contended_from};
 use crate::output::Document;
 
 const USUAL_LINES: usize = 5;
@@ -89,7 +89,7 @@ impl ModelledRun {
     }
 
     fn add_lines(&self, page: &mut Page) {
-        let least = self.contended_from();
+        let least = contended_from(self.threads.len());
         let is_contended = |line: &&Line| line.counts.transfers() >= least;
         let lines = Vec::from_iter(self.lines.lines.iter().filter(is_contended));
         if lines.is_empty() {

@@ -7,6 +7,7 @@ use crate::support::{self, coretally, list, text};
 fn hottest(scenario: &str) -> (Value, Vec<String>) {
     let run = json("", scenario);
     let line = &run["lines"]["lines"][0];
+    assert_eq!(list(&run["lines"]["lines"]).len(), 1);
     assert!(line["remote_transfers"].as_u64() > Some(1000), "{line}");
     let hot = (list(&line["sites"]).iter()).filter(|site| site["stores"].as_u64() > Some(100));
     let names = hot.map(|site| site["data"]["symbol"].as_str().unwrap().into());
@@ -75,14 +76,6 @@ fn a_saved_run_serves_every_view() {
         "{top}"
     );
     assert_eq!(top["atomic_executions"], top["executions"]);
-}
-
-#[test]
-fn a_run_that_version_1_saved_still_loads() {
-    for command in ["report", "lines"] {
-        let shown = text(coretally(command).arg("tests/samples/model-1.json"));
-        assert!(shown.contains("Move apart: Turnstile.entered"), "{shown}");
-    }
 }
 
 /// Docker's default profile forbids that.

@@ -19,6 +19,8 @@ use crate::support::{coretally, text};
 
 const SAMPLES: &[&str] = &[
     "run-1",
+    "run-1-controllers",
+    "run-1-pmu",
     "run-1-regions",
     "run-1-roles",
     "compare-1",

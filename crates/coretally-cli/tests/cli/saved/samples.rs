@@ -33,9 +33,39 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
 
 #[test]
 fn every_kept_sample_still_gives_its_figures() {
-    for name in super::SAMPLES.iter().chain(&["model-1"]) {
+    let modelled = ["model-1", "model-1-compare", "model-1-run"];
+    for name in super::SAMPLES.iter().chain(&modelled) {
         let now = json(coretally("report").arg(sample_path(name)));
         assert_keeps(&now, &sample(name), name);
+    }
+}
+
+#[test]
+fn a_modelled_run_still_serves_every_view() {
+    for (command, name, words) in [
+        ("report", "model-1", "Move apart: Turnstile.entered"),
+        ("lines", "model-1", "Move apart: Turnstile.entered"),
+        ("cache", "model-1", "chip 1 L1D"),
+        ("routines", "model-1", "scenarios::sharing::count"),
+        ("blocks", "model-1", "sharing.rs"),
+        ("report", "model-1-run", "== read: "),
+        ("report", "model-1-compare", "baseline"),
+    ] {
+        let shown = text(coretally(command).arg(sample_path(name)));
+        assert!(shown.contains(words), "{shown}");
+    }
+    let mut run = sample("model-1-run");
+    run["reports"][0]["version"] = 999.into();
+    let shown = text(&mut report(&file(run.to_string()), "text"));
+    assert!(shown.contains("reports cannot be shown"), "{shown}");
+}
+
+#[test]
+fn regions_are_still_exported_as_they_were() {
+    let path = sample_path("run-1-regions");
+    for format in ["folded", "sniper", "sniper-full"] {
+        let kept = fs::read_to_string(path.with_extension(format)).unwrap();
+        assert_eq!(text(&mut report(&path, format)), kept);
     }
 }
 
