@@ -106,7 +106,8 @@ impl ModelledRun {
 
     pub(crate) fn routines(self) -> Result<Explained<RoutinesReport>> {
         let mut origin = self.origin();
-        origin.description += " Inlined functions count as their callers.";
+        origin.description +=
+            " Inlined functions count as their callers; `blocks` has their lines.";
         origin.lacks(&["instructions", FLOPS], INSTRUMENTED);
         origin.lacks(&["line_use"], "a modelled run does not follow single words");
         let report = self.routines.context(NOT_KEPT)?;

@@ -84,7 +84,7 @@ impl Document for BlocksView {
             report.distinct_blocks as usize,
             "block",
         );
-        page.table(ranking(shown));
+        page.table(ranking(shown, report.instructions.is_some()));
         for block in shown {
             let Some(listing) = &block.disassembly else {
                 continue;
@@ -104,21 +104,33 @@ impl Document for BlocksView {
     }
 }
 
-fn ranking(blocks: &[Block]) -> Table {
-    let header = "block,coverage,executions,atomic,instr.,bytes,each,spills,replaced";
+/// A block whose instructions are unknown has no listing, so its row gives its line of source.
+fn ranking(blocks: &[Block], has_instructions: bool) -> Table {
+    let header = match has_instructions {
+        true => "block,coverage,executions,atomic,instr.,bytes,each,spills,replaced",
+        false => "block,coverage,executions,atomic",
+    };
     let mut table = Table::new(header.split(','));
     for block in blocks {
-        table.row([
-            block.code.to_string(),
+        let mut row = vec![
+            match has_instructions {
+                true => block.code.to_string(),
+                false => located(&block.code),
+            },
             percent(Some(block.coverage)),
             count(block.executions),
             or_absent(block.atomic_executions, count),
-            or_absent(block.instructions, count),
-            or_absent(block.bytes, count),
-            or_absent(block.bytes_per_instruction(), |each| format!("{each:.1}")),
-            or_absent(block.spills, count),
-            or_absent(block.replaced, count),
-        ]);
+        ];
+        if has_instructions {
+            row.extend([
+                or_absent(block.instructions, count),
+                or_absent(block.bytes, count),
+                or_absent(block.bytes_per_instruction(), |each| format!("{each:.1}")),
+                or_absent(block.spills, count),
+                or_absent(block.replaced, count),
+            ]);
+        }
+        table.row(row);
     }
     table
 }

@@ -28,7 +28,7 @@ pub(crate) struct CacheView {
     version: u64,
     #[serde(flatten)]
     origin: Origin,
-    line_size: u32,
+    line_bytes: u32,
     caches: Vec<Rated<CacheStats>>,
     chips: Vec<Rated<ChipStats>>,
     cores: Vec<CoreStats>,
@@ -91,7 +91,7 @@ impl CacheView {
             kind: Self::KIND.into(),
             version: Self::VERSION,
             origin,
-            line_size: report.line_size,
+            line_bytes: report.line_size,
             caches: rated(report.caches, |cache| cache.counters),
             chips: rated(report.chips, |chip| chip.counters),
             cores: report.cores,

@@ -13,6 +13,7 @@ const HIDDEN_BELOW_ONE_IN: u64 = 1000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinesReport {
     /// The bytes in a line.
+    #[serde(rename = "line_bytes")]
     pub line_size: u32,
     /// All accesses, to any line.
     pub summary: Summary,
