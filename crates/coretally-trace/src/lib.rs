@@ -17,5 +17,5 @@ pub use drmemtrace::{Progress, Recording};
 pub use error::{Error, Position, Result};
 pub use file::read_text;
 pub use miss_dump::MissDump;
-pub use names::{Fields, Mapping, Names, find_module_list, read_module_list};
+pub use names::{Fields, Mapping, Names, find_module_list, is_standard_source, read_module_list};
 pub use perf::{PERF_LINE_SIZE, PerfRecording, is_perf_data, read_perf_data};

@@ -6,14 +6,12 @@ use anyhow::Result;
 use coretally::internal::units::count;
 use coretally_model::views::{Address, Name};
 use coretally_probe::protocol::{Outcome, Setup, Stop, Waiter};
-use coretally_trace::{Fields, Mapping, Names};
+use coretally_trace::{Fields, Mapping, Names, is_standard_source};
 
 use super::cargo::Program;
 
 /// How many threads of a deadlock are described.
 const MAX_WAITERS: usize = 16;
-/// Only the standard library's sources lie here.
-const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/lib/rustlib/src/"];
 
 pub(crate) fn name_all(outcome: &mut Outcome, program: &Program) -> Result<()> {
     let mut names = names(outcome, program);
@@ -79,7 +77,7 @@ pub(crate) fn describe_stop(outcome: &Outcome, program: &Program, setup: &Setup)
 
 /// Names the call, and the innermost place in the program's own code.
 fn describe(waiter: &Waiter, names: &mut Names) -> String {
-    let is_own = |place: &String| !STANDARD_SOURCES.iter().any(|folder| place.contains(folder));
+    let is_own = |place: &String| !is_standard_source(place);
     let stack = Vec::from_iter(waiter.stack.iter().map(|&pc| names.name(None, Address(pc))));
     let function = stack
         .first()

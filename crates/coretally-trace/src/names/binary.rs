@@ -1,10 +1,10 @@
 //! One file of symbols: an ELF file or a listing.
 
+use super::sources::Sources;
 use super::symbols::{Symbol, Symbols};
 use super::{MAX_ELF_BYTES, Mapping, listing};
 use crate::file::Started;
 use crate::{Error, Result};
-use addr2line::Loader;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol};
 use object::{SectionKind, SymbolKind, elf};
@@ -14,9 +14,6 @@ use std::path::{Path, PathBuf};
 
 const PAGE: u64 = 4096;
 const MAX_LISTING_BYTES: u64 = 512 << 20;
-
-/// Where the sources of standard libraries lie.
-const LIBRARY_SOURCES: [&str; 3] = ["/rustc/", "/lib/rustlib/src/", "/usr/include/"];
 
 /// A loadable segment of an ELF file.
 struct Segment {
@@ -30,7 +27,7 @@ struct Elf {
     segments: Vec<Segment>,
     is_fixed: bool,
     build_id: Option<Vec<u8>>,
-    dwarf: OnceCell<Option<Loader>>,
+    sources: OnceCell<Option<Sources>>,
 }
 
 pub(super) struct Binary {
@@ -101,24 +98,11 @@ impl Binary {
         start.wrapping_sub(linked_start)
     }
 
-    /// The file and line of the code at this address. Of inlined code, it is the innermost line
-    /// outside the standard library: the user's `fetch_add`, not the intrinsic beneath it.
-    pub(super) fn source(&self, address: u64) -> Option<(String, Option<u32>)> {
+    /// Its debug information, which is read when first needed.
+    pub(super) fn sources(&self) -> Option<&Sources> {
         // A pipe can't be read again.
-        let load = || self.path.is_file().then(|| Loader::new(&self.path).ok())?;
-        let dwarf = self.elf.as_ref()?.dwarf.get_or_init(load);
-        let mut frames = dwarf.as_ref()?.find_frames(address).ok()?;
-        let mut innermost = None;
-        while let Ok(Some(frame)) = frames.next() {
-            let Some((file, line)) = frame.location.and_then(|at| Some((at.file?, at.line))) else {
-                continue;
-            };
-            if !LIBRARY_SOURCES.iter().any(|folder| file.contains(folder)) {
-                return Some((file.to_owned(), line));
-            }
-            innermost.get_or_insert_with(|| (file.to_owned(), line));
-        }
-        innermost
+        let load = || self.path.is_file().then(|| Sources::open(&self.path))?;
+        self.elf.as_ref()?.sources.get_or_init(load).as_ref()
     }
 }
 
@@ -159,7 +143,7 @@ fn parse_elf(bytes: &[u8]) -> object::Result<(Vec<Symbol>, Elf)> {
         segments: segments.collect(),
         is_fixed: file.kind() == ObjectKind::Executable,
         build_id: file.build_id().ok().flatten().map(Vec::from),
-        dwarf: OnceCell::new(),
+        sources: OnceCell::new(),
     };
     Ok((symbols.collect(), elf))
 }

@@ -4,20 +4,25 @@ mod binary;
 mod fields;
 mod listing;
 mod modules;
+mod sources;
 mod symbols;
 
 pub use fields::Fields;
 pub use modules::{find_module_list, read_module_list};
+pub use sources::is_standard_source;
 
 use crate::{Error, Result};
 use binary::Binary;
 use coretally_model::views::{Address, Name};
 use rustc_hash::FxHashMap;
+use sources::Place;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 const MAX_ELF_BYTES: u64 = 4 << 30;
+/// Rust inlines a thread's closure into this function, whose own name would say nothing.
+const THREAD_START: &str = "__rust_begin_short_backtrace";
 
 /// Where a recorded program had the code of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -171,16 +176,20 @@ impl Names {
 fn look_up(binary: &Binary, bias: u64, unnamed: &Name) -> Option<Name> {
     let address = unnamed.address.0.wrapping_sub(bias);
     let symbol = binary.symbols.find(address)?;
-    let (file, line) = symbol
-        .is_code
-        .then(|| binary.source(address))
-        .flatten()
-        .unzip();
+    let sources = symbol.is_code.then(|| binary.sources()).flatten();
+    let mut place = sources.and_then(|sources| sources.place(address));
+    let mut name = symbol.demangled();
+    if name.contains(THREAD_START)
+        && let Some(closure) = sources.and_then(|sources| sources.first_own(symbol.range()))
+    {
+        name = closure.function.clone().unwrap_or(name);
+        place = place.filter(Place::is_own).or(Some(closure));
+    }
     Some(Name {
-        symbol: Some(symbol.demangled()),
+        symbol: Some(name),
         offset: Some(address - symbol.address),
-        file,
-        line: line.flatten(),
+        line: place.as_ref().and_then(|place| place.line),
+        file: place.map(|place| place.file),
         ..unnamed.clone()
     })
 }
