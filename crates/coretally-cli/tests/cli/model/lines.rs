@@ -71,7 +71,8 @@ fn a_saved_run_serves_every_view() {
         (&1.into(), &Value::Null)
     );
     let hottest = &routines["routines"][0];
-    assert_eq!(hottest["name"], "scenarios::sharing::count::{{closure}}");
+    let spawned = "scenarios::sharing::count::{{closure}}::{{closure}}";
+    assert_eq!(hottest["name"], spawned);
     let top = &blocks["blocks"][0];
     assert!(
         top["instructions"].is_null() && top["coverage"].as_f64() > Some(0.4),
