@@ -15,6 +15,8 @@ use crate::figure::{Error, Result};
 
 /// Linux itself stops at 8,192 CPUs.
 const MAX_SYNTHETIC_CPUS: u64 = 16_384;
+/// Each of hwloc's sets has a bit for every number up to its largest.
+const MAX_SYNTHETIC_INDEX: u64 = 65_535;
 
 /// This machine's topology. Discovery takes long on a large machine, so it happens once.
 pub(super) fn this_topology() -> Result<&'static Topology> {
@@ -70,6 +72,11 @@ impl Machine {
                 "it has more than {MAX_SYNTHETIC_CPUS} CPUs, which is the limit"
             )));
         }
+        if synthetic_indexes(description).any(|index| index > MAX_SYNTHETIC_INDEX) {
+            return Err(Error::setting(format!(
+                "it has an index above {MAX_SYNTHETIC_INDEX}, which is the limit"
+            )));
+        }
         let words: Vec<_> = description.split_whitespace().collect();
         let builder = Topology::builder().from_synthetic(&words.join(" "));
         match builder.map(load) {
@@ -97,6 +104,15 @@ fn synthetic_cpus(description: &str) -> u64 {
         .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
         .map(|count| count.parse().unwrap_or(u64::MAX))
         .fold(1, u64::saturating_mul)
+}
+
+/// The numbers in a synthetic description's `indexes=` attributes.
+fn synthetic_indexes(description: &str) -> impl Iterator<Item = u64> {
+    let attributes = description.split(|c: char| c.is_whitespace() || "()".contains(c));
+    (attributes.filter_map(|attribute| attribute.strip_prefix("indexes=")))
+        .flat_map(|list| list.split(|c: char| !c.is_ascii_digit()))
+        .filter(|number| !number.is_empty())
+        .map(|number| number.parse().unwrap_or(u64::MAX))
 }
 
 fn load(builder: TopologyBuilder) -> Result<Topology, String> {
@@ -287,7 +303,9 @@ mod tests {
             synthetic_cpus("pack:2 [numa(memory=9GB)] l3:3(size=8) 4"),
             24
         );
-        for huge in ["pack:9999 core:9999 pu:2", "pu:0xffffff"] {
+        assert!(Machine::from_synthetic("[numa(memory=9000000)] pu:2(indexes=0,65535)").is_ok());
+        let far_apart = "pu:2(indexes=0,4000000000)";
+        for huge in ["pack:9999 core:9999 pu:2", "pu:0xffffff", far_apart] {
             let error = Machine::from_synthetic(huge).unwrap_err();
             assert!(error.to_string().contains("limit"), "{error}");
         }
