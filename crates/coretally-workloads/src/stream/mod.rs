@@ -84,13 +84,12 @@ impl Arrays {
     fn new(job: &Job, worker: &Worker, pattern: Pattern) -> Self {
         let count = pattern.sources() + usize::from(pattern.writes());
         let steps = job.pieces(worker, count * STEP * size_of::<f64>());
-        let longest = if is_modelled() {
-            MODELLED_BLOCK
+        let block_steps = if is_modelled() {
+            steps.min(MODELLED_BLOCK / STEP)
         } else {
-            MAX_BLOCK
+            steps / steps.div_ceil(MAX_BLOCK / STEP)
         };
-        let blocks = steps.div_ceil(longest / STEP);
-        let block = steps / blocks * STEP;
+        let (block, blocks) = (block_steps * STEP, steps / block_steps);
         label_size(worker, count * blocks * block * size_of::<f64>());
         worker.set_label(
             "op",
