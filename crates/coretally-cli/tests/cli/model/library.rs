@@ -27,7 +27,9 @@ fn small_machine(words: &str) -> assert_cmd::Command {
 /// Below twice the last level, which is 80M, a worker that is out of step finds its array there.
 /// This size is not a whole number of ops, and they must still be of 16 KiB.
 fn stream(memory: &str) -> Value {
-    let run = run(&format!("bench read --size 100M --ops 32 --memory {memory}"));
+    let run = run(&format!(
+        "bench read --size 100M --ops 32 --memory {memory}"
+    ));
     run["reports"][0]["phases"][0].clone()
 }
 
