@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use coretally::CountingAlloc;
+use coretally::internal::MODELLED_ROUNDS;
 use coretally_workloads::{Arm, Plan};
 
 #[global_allocator]
@@ -24,10 +25,10 @@ fn run() -> Result<()> {
         [arm] => run(arm).map(drop),
         // In this process, since another would run on the real machine.
         _ => {
-            let mut rounds = 0;
+            let (mut rounds, all) = (0, plan.arms.len() * MODELLED_ROUNDS);
             let comparison = plan.compare(|arm, round| {
                 rounds += 1;
-                eprintln!("round {rounds}: {}", arm.name);
+                eprintln!("round {rounds} of {all}: {}", arm.name);
                 round.around(|| run(arm))
             });
             comparison.map(drop)

@@ -23,6 +23,7 @@ pub struct Plan {
     pub ops: Option<u64>,
     pub events: Vec<String>,
     pub latency: bool,
+    pub phase: Option<String>,
     pub budget: Option<Duration>,
     pub margin: Option<f64>,
 }
@@ -58,7 +59,7 @@ impl Plan {
         }
     }
 
-    /// Compares the arms by the workload's last phase. Each call of `run` is one round.
+    /// Compares the arms by `phase`, or else the last one. Each call of `run` is one round.
     pub fn compare(
         &self,
         mut run: impl FnMut(&Arm, Round) -> Result<Report>,
@@ -66,7 +67,9 @@ impl Plan {
         let how = Compare::new().budget(self.budget.unwrap_or(BUDGET));
         let how = self.margin.into_iter().fold(how, Compare::margin);
         let names: Vec<_> = self.arms.iter().map(|arm| arm.name.clone()).collect();
-        how.run_rounds(None, &names, |arm, round| run(&self.arms[arm], round))
+        how.run_rounds(self.phase.as_deref(), &names, |arm, round| {
+            run(&self.arms[arm], round)
+        })
     }
 }
 

@@ -208,6 +208,9 @@ impl Model {
 /// A run that reached its limit still has figures to show; one that hung has none.
 fn run_once(launch: &Launch, setup: &Setup, stdout: Stdout) -> Result<Outcome> {
     let outcome = launch.run(setup, stdout)?.into_result(launch.program)?;
+    for waiter in naming::describe_waiters(&outcome, launch.program) {
+        tell("note", &waiter);
+    }
     if !matches!(outcome.stop, Some(Stop::Limit))
         && let Some(message) = naming::describe_stop(&outcome, launch.program, setup)
     {

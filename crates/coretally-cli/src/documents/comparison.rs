@@ -14,9 +14,13 @@ use crate::output::picture::Picture;
 
 const DRAM: &str = "dram_gib_per_second";
 /// The figures that explain a verdict.
-const BARS: [(&str, &str); 3] = [
+const BARS: [(&str, &str); 4] = [
     ("ops_per_second", "Ops per second"),
     ("cycles_per_op", "Cycles per op"),
+    (
+        "remote_dram_share",
+        "Share of DRAM traffic that left its chip, from 0 to 1",
+    ),
     (
         "remote_page_share",
         "Share of pages that were remote, from 0 to 1",

@@ -7,6 +7,8 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 
+use crate::output::tell;
+
 pub(super) struct Embedded {
     name: &'static str,
     /// The path and text of each.
@@ -46,7 +48,14 @@ impl Embedded {
     fn unpack_in(&self, folder: &Path) -> io::Result<Unpacked> {
         fs::create_dir_all(folder)?;
         let lock = File::create(folder.join("lock"))?;
-        lock.lock()?;
+        if lock.try_lock().is_err() {
+            let folder = folder.display();
+            tell(
+                "note",
+                &format!("waiting for another run's build in {folder}"),
+            );
+            lock.lock()?;
+        }
 
         let (package, stamp) = (folder.join("package"), folder.join("unpacked"));
         let (hash, names) = (hash(self.files), self.files.iter().map(|&(name, _)| name));

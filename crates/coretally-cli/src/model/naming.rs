@@ -56,12 +56,7 @@ pub(crate) fn describe_stop(outcome: &Outcome, program: &Program, setup: &Setup)
     let mut names = names(outcome, program);
     let name = &program.name;
     Some(match outcome.stop.as_ref()? {
-        Stop::Deadlock(waiters) => {
-            let shown = waiters.iter().take(MAX_WAITERS);
-            let mut shown = Vec::from_iter(shown.map(|waiter| describe(waiter, &mut names)));
-            shown.extend((waiters.len() > MAX_WAITERS).then(|| "and more".into()));
-            format!("deadlock in the program {name}: {}", shown.join("; "))
-        }
+        Stop::Deadlock(_) => format!("deadlock in the program {name}: all its threads wait"),
         Stop::Blocked(waiter) => format!(
             "in the program {name}, {}, and the model does not cover that call, so no other thread \
              could run; have threads wait only on locks, channels, barriers, sleeps and joins",
@@ -73,6 +68,18 @@ pub(crate) fn describe_stop(outcome: &Outcome, program: &Program, setup: &Setup)
             count(setup.max_cycles)
         ),
     })
+}
+
+/// A line for each thread of a deadlock, if there was one.
+pub(crate) fn describe_waiters(outcome: &Outcome, program: &Program) -> Vec<String> {
+    let Some(Stop::Deadlock(waiters)) = &outcome.stop else {
+        return Vec::new();
+    };
+    let mut names = names(outcome, program);
+    let shown = waiters.iter().take(MAX_WAITERS);
+    let shown = shown.map(|waiter| describe(waiter, &mut names));
+    let more = (waiters.len() > MAX_WAITERS).then(|| "more threads wait".into());
+    shown.chain(more).collect()
 }
 
 /// Names the call, and the innermost place in the program's own code.

@@ -16,6 +16,13 @@ fn names(comparison: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn any_phase_can_be_the_one_that_is_judged() {
+    let quick = "bench kv --size 64K --ops 100 --budget 0s --threads 1,1";
+    assert_eq!(json(&mut coretally(quick))["phase"], "update");
+    assert_eq!(json(coretally(quick).arg("--phase=Get"))["phase"], "get");
+}
+
+#[test]
 fn repeated_flags_compare_every_combination() {
     let flags = "--threads 1 --memory local,REMOTE --pin compact --pin smt --margin 5";
     let comparison = json(coretally(QUICK).args(flags.split(' ')));
@@ -58,6 +65,7 @@ fn wrong_usage_names_the_arm_or_the_flag() {
         ("--threads 1,1 --margin 0.02", "2% or 0.02%"),
         ("--threads 1,1 --margin 100", "margin"),
         ("--pin compact,scatter", "--pin compact --pin scatter"),
+        ("--threads 1,1 --phase get", r#"it measured ["chase"]"#),
         ("--threads 1", "repeat --threads"),
     ] {
         assert_fails(coretally(QUICK).args(words.split(' ')), 2, message);

@@ -163,7 +163,8 @@ impl Arm {
     }
 
     /// A [figure](crate::Phase::figure) that its median round's report lists for all cores, such
-    /// as `cycles_per_op`, but none of a region; or `remote_page_share`, from 0 to 1.
+    /// as `cycles_per_op`, but none of a region. Two more go from 0 to 1: `remote_page_share`, of
+    /// the pages in use, and `remote_dram_share`, of the DRAM traffic.
     pub fn figure(&self, name: &str) -> Figure {
         self.figures.get(name.trim()).cloned().unwrap_or_else(|| {
             let known = Vec::from_iter(self.figures.keys().map(String::as_str)).join(", ");

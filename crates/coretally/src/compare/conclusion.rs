@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::comparison::{Arm, Comparison, Ending};
 use super::statistics::{CONFIDENCE, Estimate, Verdict, judge};
-use super::tally::{REMOTE, Tally};
+use super::tally::{REMOTE_PAGES, Tally};
 use crate::report::kind::Kind;
 
 pub(super) fn conclude(
@@ -53,7 +53,7 @@ fn threads(tally: &Tally) -> usize {
 fn arm(tally: &Tally, estimate: Estimate, refusal: Option<String>) -> Arm {
     let (typical, context) = (tally.typical(), tally.first.context());
     let mut figures = typical.figures.clone();
-    figures.insert(REMOTE.into(), tally.check.remote_share.clone());
+    figures.insert(REMOTE_PAGES.into(), tally.check.remote_share.clone());
     Arm {
         name: tally.name.clone(),
         speedup: estimate.speedup,

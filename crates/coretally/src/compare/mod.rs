@@ -3,7 +3,7 @@
 pub(crate) mod builder;
 mod comparison;
 mod conclusion;
-mod modelled;
+pub(crate) mod modelled;
 mod named;
 mod order;
 mod rounds;

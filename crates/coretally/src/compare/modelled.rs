@@ -11,6 +11,8 @@ use crate::figure::Error;
 use crate::report::{Phase, Report};
 use crate::runtime::Round;
 
+/// How often each arm runs: once to warm up, and twice in each block.
+pub const MODELLED_ROUNDS: usize = 5;
 /// A smaller ratio is within the model's error.
 const LEAST_RATIO: f64 = 1.2;
 /// What locks and hammered lines cost depends on the model's costs.
@@ -20,7 +22,7 @@ const CYCLES_PER_TRANSFER: f64 = 2_000.0;
 
 pub(super) const METHOD: &str = "Each range spans rounds with different jitter, with and without \
     overlapping loads. Modelled cycles are rough: a verdict needs 1.2x in every round, or 2x where \
-    lines are contended, and is never `same`.";
+    lines are contended, and is never `same`. Where it is `unclear`, go by what crosses chips.";
 
 pub(super) fn time_blocks<E: From<Error>>(
     model: &Model,

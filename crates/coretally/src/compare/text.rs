@@ -5,14 +5,16 @@ use std::fmt;
 
 use super::comparison::{Arm, Comparison, Ending};
 use super::statistics::Verdict;
-use super::tally::{CYCLES, DRAM, RATE, REMOTE};
+use super::tally::{CYCLES, DRAM, RATE, REMOTE_DRAM, REMOTE_PAGES};
 use crate::figure::Figure;
 use crate::figure::units::{counted, number, percent, time};
 use crate::report::page::{Page, Table};
 use crate::report::titles::{cell, is_detail, title};
 
 /// Shown even where they can't be had.
-const ALWAYS_SHOWN: [&str; 4] = [RATE, CYCLES, DRAM, REMOTE];
+const ALWAYS_SHOWN: [&str; 3] = [RATE, CYCLES, DRAM];
+/// They tell placements apart, and so come next.
+const CROSSINGS: [&str; 3] = [REMOTE_DRAM, "remote-transfers_per_op", REMOTE_PAGES];
 /// They say nothing that the rate does not.
 const TIMES: [&str; 2] = ["ns_per_op", "ticks_per_op"];
 
@@ -25,12 +27,15 @@ impl Comparison {
 
         let rounds = self.arms.first().map_or(0, |arm| arm.rounds.len());
         let role = self.role.as_ref().map(|role| format!(", role {role}"));
+        let elapsed = match self.ending {
+            Ending::Modelled => ", modelled".into(),
+            _ => format!(" in {}", time(self.elapsed_ns as f64)),
+        };
         page.heading(format!(
-            "{}{}: {} of each arm in {}",
+            "{}{}: {} of each arm{elapsed}",
             self.phase,
             role.unwrap_or_default(),
             counted(rounds, "round"),
-            time(self.elapsed_ns as f64)
         ));
         page.table(self.verdicts());
         let confidence = self.confidence.map(|confidence| {
@@ -134,7 +139,13 @@ impl Comparison {
         others.retain(|name| {
             !ALWAYS_SHOWN.contains(name) && !TIMES.contains(name) && !is_detail(name)
         });
-        ALWAYS_SHOWN.into_iter().chain(others).collect()
+        // The model counts every crossing, and needs no pages to hint at them.
+        match self.ending {
+            Ending::Modelled => others.remove(REMOTE_PAGES),
+            _ => others.insert(REMOTE_PAGES),
+        };
+        let crossings = Vec::from_iter(CROSSINGS.into_iter().filter(|name| others.remove(name)));
+        (ALWAYS_SHOWN.into_iter().chain(crossings).chain(others)).collect()
     }
 
     /// A row for each arm, with its roles under it.

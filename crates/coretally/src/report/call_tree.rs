@@ -1,6 +1,7 @@
 //! Costs by call stack: of regions in a run, and of functions in a recording.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::Table;
 use crate::figure::Source;
@@ -140,10 +141,23 @@ impl CallTree {
         .collect()
     }
 
+    /// Each frame's name, with its line of source where that tells namesakes apart, as closures are.
+    pub fn labels(&self) -> Vec<String> {
+        let mut places = BTreeMap::<_, BTreeSet<_>>::new();
+        for frame in &self.frames {
+            (places.entry(&frame.name).or_default()).extend(&frame.location);
+        }
+        let label = |Frame { name, location, .. }: &Frame| match location {
+            Some(path) if places[name].len() > 1 => format!("{name} ({})", without_folders(path)),
+            _ => name.clone(),
+        };
+        self.frames.iter().map(label).collect()
+    }
+
     /// The tree by one cost, dearest first, and how many minor stacks it leaves out unless `all`.
     pub fn tree_table(&self, cost: usize, all: bool) -> (Table, usize) {
         let (inclusive, total) = (self.inclusive(), self.totals()[cost]);
-        let mut table = self.cost_table("stack", cost);
+        let (mut table, labels) = (self.cost_table("stack", cost), self.labels());
         for (depth, at) in self.depth_first(|at| Reverse(inclusive[at][cost])) {
             let stack = &self.stacks[at];
             if all || inclusive[at][cost] as f64 >= MIN_SHARE * total as f64 {
@@ -153,7 +167,7 @@ impl CallTree {
                 } else {
                     String::new()
                 };
-                let name = format!("{indent}{level}{}", self.frames[stack.frame].name);
+                let name = format!("{indent}{level}{}", labels[stack.frame]);
                 let costs = [inclusive[at][cost], stack.costs[cost]];
                 table.row(cost_cells(name, stack.calls, costs, total));
             }
@@ -165,13 +179,15 @@ impl CallTree {
     /// These rows of [`flat`](Self::flat), by one cost.
     pub fn flat_table(&self, title: &str, rows: &[FlatRow], cost: usize) -> Table {
         let total = self.totals()[cost];
-        let mut table = self.cost_table(title, cost);
+        let (mut table, labels) = (self.cost_table(title, cost), self.labels());
         for row in rows {
-            let (name, costs) = (
-                &self.frames[row.frame].name,
-                [row.inclusive[cost], row.exclusive[cost]],
-            );
-            table.row(cost_cells(name.clone(), row.calls, costs, total));
+            let costs = [row.inclusive[cost], row.exclusive[cost]];
+            table.row(cost_cells(
+                labels[row.frame].clone(),
+                row.calls,
+                costs,
+                total,
+            ));
         }
         table
     }
@@ -181,6 +197,11 @@ impl CallTree {
         let per_call = [format!("{unit}/call"), format!("self {unit}/call")];
         Table::new([title, "calls", "total", "self", &per_call[0], &per_call[1]])
     }
+}
+
+/// `main.rs:12` of `/src/main.rs:12`.
+pub fn without_folders(location: &str) -> &str {
+    location.rsplit('/').next().unwrap_or(location)
 }
 
 fn cost_cells(name: String, calls: u64, costs: [u64; 2], total: u64) -> Vec<String> {
@@ -251,6 +272,18 @@ mod tests {
             ["1", "100.0%", "20.0%", "10,000", "1,999"]
         );
         assert_eq!(tree.tree_table(0, true).1, 0);
+    }
+
+    #[test]
+    fn only_namesakes_from_different_places_get_their_lines() {
+        let functions = [("f", 1), ("f", 2), ("g", 3), ("h", 4), ("h", 4)];
+        let mut tree = tree([]);
+        tree.frames = Vec::from(functions.map(|(name, line)| Frame {
+            name: name.into(),
+            address: None,
+            location: Some(format!("/src/a.rs:{line}")),
+        }));
+        assert_eq!(tree.labels(), ["f (a.rs:1)", "f (a.rs:2)", "g", "h", "h"]);
     }
 
     proptest! {

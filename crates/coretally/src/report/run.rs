@@ -34,7 +34,7 @@ pub(crate) struct Context {
 pub(crate) struct Setting {
     pub(crate) name: String,
     pub(crate) value: String,
-    /// `default`, `program`, `flag`, or the name of a variable; empty if a file does not say.
+    /// `default`, `program`, `flag`, `model`, or the name of a variable; empty if a file does not say.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) origin: String,
 }

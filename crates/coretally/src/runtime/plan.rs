@@ -129,6 +129,7 @@ impl Plan {
             name: name.into(),
             value,
             origin: match is_set {
+                _ if name == "duration" && self.cut_from.is_some() => "model".into(),
                 true => self.asked.origin(name),
                 false => Setting::DEFAULT.into(),
             },
@@ -192,7 +193,7 @@ impl Plan {
         });
         let cut = self.cut_from.map(|asked| {
             format!(
-                "to bound the model's work, a phase by duration lasts less than its {}; \
+                "to bound its work, the model cuts each phase of {} to the duration shown; \
                  `coretally model --phase-cycles` sets the bound",
                 time(asked.as_nanos() as f64)
             )

@@ -36,6 +36,9 @@ pub(crate) struct Flags {
     /// Time single ops, for their median, p99, p99.9 and maximum
     #[arg(long)]
     latency: bool,
+    /// The phase that a comparison judges, such as kv's load, get or update [default: the last]
+    #[arg(long, value_name = "NAME")]
+    phase: Option<String>,
     /// A comparison starts no more rounds after this long, once each arm has had six timed
     /// ones [default: 30s]
     #[arg(long, value_parser = units::parse_duration)]
@@ -48,9 +51,11 @@ pub(crate) struct Flags {
 impl Flags {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let arms = self.choices.arms()?;
-        if arms.len() == 1 && (self.budget.is_some() || self.margin.is_some()) {
+        let compares = self.phase.is_some() || self.budget.is_some() || self.margin.is_some();
+        if arms.len() == 1 && compares {
             return Err(wrong_usage(
-                "--budget and --margin are for a comparison; repeat --threads, --pin or --memory",
+                "--phase, --budget and --margin are for a comparison; \
+                 repeat --threads, --pin or --memory",
             ));
         }
         self.workload.check_size(self.size)?;
@@ -62,6 +67,7 @@ impl Flags {
             ops: self.ops,
             events: self.events.clone(),
             latency: self.latency,
+            phase: (self.phase.as_ref()).map(|name| name.trim().to_lowercase()),
             budget: self.budget,
             margin: self.margin,
         })

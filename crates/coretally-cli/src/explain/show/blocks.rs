@@ -107,8 +107,8 @@ impl Document for BlocksView {
 /// A block whose instructions are unknown has no listing, so its row gives its line of source.
 fn ranking(blocks: &[Block], has_instructions: bool) -> Table {
     let header = match has_instructions {
-        true => "block,coverage,executions,atomic,instr.,bytes,each,spills,replaced",
-        false => "block,coverage,executions,atomic",
+        true => "block,coverage,executions,with atomics,instr.,bytes,each,spills,replaced",
+        false => "block,coverage,executions,with atomics",
     };
     let mut table = Table::new(header.split(','));
     for block in blocks {

@@ -8,7 +8,7 @@ pub(crate) mod routines;
 
 use std::collections::BTreeMap;
 
-use coretally::internal::{Page, units};
+use coretally::internal::{Page, units, without_folders};
 use coretally_model::views::Name;
 use serde::{Deserialize, Serialize};
 
@@ -153,7 +153,7 @@ fn word(variant: impl Serialize) -> String {
 /// A name of code, and where that is.
 fn located(name: &Name) -> String {
     match name.location() {
-        Some(path) => format!("{name} ({})", path.rsplit('/').next().unwrap_or(&path)),
+        Some(path) => format!("{name} ({})", without_folders(&path)),
         None => name.to_string(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coretally::internal::units::{count, counted, size};
-use coretally::internal::{ComparisonExt, Kind, Page, ReportExt, Table};
+use coretally::internal::{ComparisonExt, Kind, Page, ReportExt, Table, without_folders};
 use coretally::{Comparison, Report};
 use coretally_model::timing::{Counts, Overlap};
 use coretally_model::views::lines::{Line, Sharing};
@@ -99,13 +99,19 @@ impl ModelledRun {
             ));
         }
         let is_major = |line: &&&Line| line.share >= Some(MAJOR_SHARE);
-        let shown = &lines[..lines
+        let major = lines
             .iter()
-            .filter(is_major)
-            .count()
-            .clamp(1, USUAL_LINES)
-            .min(lines.len())];
-        for line in shown {
+            .take(lines.iter().filter(is_major).count().max(1));
+        // Several values of one type need the same advice.
+        let mut shown = Vec::<(&Line, usize)>::new();
+        for &line in major {
+            match shown.iter_mut().find(|(first, _)| is_alike(first, line)) {
+                Some((_, others)) => *others += 1,
+                None => shown.push((line, 0)),
+            }
+        }
+        shown.truncate(USUAL_LINES);
+        for &(line, others) in &shown {
             let sharing = match line.sharing {
                 Sharing::True => "true sharing",
                 Sharing::False => "false sharing",
@@ -122,6 +128,10 @@ impl ModelledRun {
             advice::of(line)
                 .into_iter()
                 .for_each(|text| page.text(text));
+            if others > 0 {
+                let others = counted(others, "more line");
+                page.text(format!("The same fields are fought over in {others}."));
+            }
         }
         if lines.len() > shown.len() {
             let all = counted(lines.len(), "line");
@@ -162,6 +172,16 @@ impl ModelledRun {
     }
 }
 
+/// Whether both are busy with the same named fields.
+fn is_alike(one: &Line, other: &Line) -> bool {
+    let fields = |line| -> Option<BTreeSet<_>> {
+        let sites = advice::major_sites(line);
+        sites.map(|site| site.data.symbol.as_deref()).collect()
+    };
+    fields(one).is_some_and(|own| !own.is_empty() && fields(other) == Some(own))
+        && one.sharing == other.sharing
+}
+
 /// What is touched in a line, and from which lines of source.
 fn fields(line: &Line) -> Table {
     let mut rows = BTreeMap::<_, (u64, u64, BTreeSet<_>)>::new();
@@ -176,9 +196,11 @@ fn fields(line: &Line) -> Table {
             .or_default();
         *loads = loads.saturating_add(site.counts.loads);
         *stores = stores.saturating_add(site.counts.stores);
-        code.insert(site.code.location().map_or(site.code.to_string(), |path| {
-            path.rsplit('/').next().unwrap_or(&path).into()
-        }));
+        code.insert(
+            site.code
+                .location()
+                .map_or(site.code.to_string(), |path| without_folders(&path).into()),
+        );
     }
     let mut table = Table::new(["data", "offset", "loads", "stores", "from"]).with_words([4]);
     for ((offset, data), (loads, stores, code)) in rows {

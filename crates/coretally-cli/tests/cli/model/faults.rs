@@ -31,6 +31,7 @@ fn a_bad_end_is_the_programs() {
 #[test]
 fn a_deadlock_names_its_threads_and_calls() {
     for message in [
+        "deadlock in the program scenarios",
         "(left) waits in futex under",
         "lock_contended at",
         "faults.rs:",

@@ -1,5 +1,6 @@
 //! The library on a modelled machine, through the built-in workloads.
 
+use coretally::internal::MODELLED_ROUNDS;
 use serde_json::Value;
 
 use super::modelling;
@@ -91,6 +92,12 @@ fn a_comparison_ranks_local_first() {
         "{}",
         run["reports"][0]["arms"][1]["speedup"]
     );
+    // The workers fill chips 0 and 1.
+    for (arm, share) in arms.iter().zip([0.0, 1.0, 0.875]) {
+        let found = figure(arm, "remote_dram_share");
+        assert!((found - share).abs() < TOLERANCE, "{found} for {share}");
+    }
+    assert_eq!(list(&arms[0]["rounds"]).len() + 1, MODELLED_ROUNDS);
 }
 
 fn sources<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {

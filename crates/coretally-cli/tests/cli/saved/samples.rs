@@ -61,6 +61,16 @@ fn a_modelled_run_still_serves_every_view() {
 }
 
 #[test]
+fn a_modelled_runs_summary_shows_alike_lines_once() {
+    let mut run = sample("model-1");
+    let lines = run["lines"]["lines"].as_array_mut().unwrap();
+    lines.insert(0, lines[0].clone());
+    let shown = text(&mut report(&file(run.to_string()), "text"));
+    assert_eq!(shown.matches("Move apart").count(), 1, "{shown}");
+    assert!(shown.contains("fought over in 1 more line"), "{shown}");
+}
+
+#[test]
 fn regions_are_still_exported_as_they_were() {
     let path = sample_path("run-1-regions");
     for format in ["folded", "sniper", "sniper-full"] {

@@ -16,7 +16,7 @@ use crate::counters::Count;
 use crate::counters::dram::{DramMethod, Flow};
 use crate::figure::units::GIB;
 use crate::figure::{Error, Figure, Result, Source};
-use crate::machine::{ChipId, NodeId};
+use crate::machine::{ChipId, Machine, NodeId};
 
 /// Traffic from one chip to one node. Cells never overlap, and hold no totals.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -93,6 +93,25 @@ impl Phase {
                 _ => figure.noted(&method.to_string()),
             }
         })
+    }
+
+    /// The share of the traffic that went to nodes on which its chip has no CPU.
+    pub(crate) fn remote_dram_share(&self, machine: &Machine) -> Result<Figure> {
+        self.dram_figure()?;
+        let cells = self.dram();
+        let (mut remote, mut all) = (0.0, 0.0);
+        for cell in &cells {
+            let unknown = || Error::unavailable("its method does not tell which node served");
+            let place = (cell.chip, cell.node.ok_or_else(unknown)?);
+            all += cell.bytes as f64;
+            if !machine.cpus.iter().any(|cpu| (cpu.chip, cpu.node) == place) {
+                remote += cell.bytes as f64;
+            }
+        }
+        match cells.first().filter(|_| all > 0.0) {
+            Some(cell) => Ok(Figure::new(remote / all, cell.source)),
+            None => Err(Error::unavailable("there was no DRAM traffic")),
+        }
     }
 
     /// It is chosen once for the whole phase, so that no sum or table mixes methods.

@@ -181,7 +181,7 @@ fn ranking(lines: &[Line]) -> Table {
         row.push(match symbols(line)[..] {
             [] => String::new(),
             [only] => only.into(),
-            [first, ref more @ ..] => format!("{first} +{}", more.len()),
+            [first, ref more @ ..] => format!("{first} and {} more", more.len()),
         });
         table.row(row);
     }

@@ -58,7 +58,7 @@ pub(super) fn bytes(line: &Line, line_size: u32, source: Source) -> Picture {
             font-size="11" fill="currentColor" {
             @for offset in scale.cells().step_by(8) {
                 text x=(scale.x(offset)) y=(ROW - 6.0) fill="var(--muted)" {
-                    (format!("{offset:#04x}"))
+                    (offset)
                 }
             }
             (variables(line, scale))
@@ -136,7 +136,7 @@ fn variables(line: &Line, scale: Scale) -> Markup {
 fn describe(span: &Span) -> String {
     let (loads, stores) = (count(span.loads), count(span.stores));
     format!(
-        "offset {:#04x}, size {}; by all CPUs: loads {loads}, stores {stores}",
+        "offset {}, size {}; by all CPUs: loads {loads}, stores {stores}",
         span.offset, span.size
     )
 }

@@ -1,6 +1,7 @@
 //! The offsets of a line, and the code that touches them.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use coretally::internal::units::count;
 use coretally::internal::{Page, Table, id_list};
@@ -20,7 +21,11 @@ pub(super) fn add(page: &mut Page, line: &Line, sort: Sort, all: bool) {
     let mut sites = Vec::from_iter(&line.sites);
     if !all {
         sites.sort_by_key(|site| Reverse((site.counts.transfers(), site.counts.accesses())));
-        sites.truncate(USUAL_SITES);
+        // An unrolled loop has many sites for one line of source, which must not hide the others.
+        let mut seen = HashSet::new();
+        let (first, repeats): (Vec<_>, Vec<_>) =
+            (sites.into_iter()).partition(|site| seen.insert((site.offset, site.code.location())));
+        sites = first.into_iter().chain(repeats).take(USUAL_SITES).collect();
         sites.sort_by_key(|site| (site.offset, site.code.address));
     }
     note_cut(page, sites.len(), line.sites.len(), "site");
@@ -36,7 +41,7 @@ fn names(sites: &[&Site]) -> Table {
         let data = site.data.symbol.as_ref().map(|_| site.data.to_string());
         table.row([
             number.to_string(),
-            format!("{:#04x}", site.offset),
+            site.offset.to_string(),
             or_absent(site.size, count),
             located(&site.code),
             data.unwrap_or_default(),

@@ -20,6 +20,8 @@ use crate::profile::{self, Profiled};
 use costs::{CALLS, Costs};
 
 const USUAL_ROUTINES: usize = 20;
+/// A routine with less than one part in this many of the cost is minor.
+const MINOR_BELOW_ONE_IN: u64 = 1_000;
 
 pub(crate) struct RoutinesView {
     origin: Origin,
@@ -113,7 +115,13 @@ impl RoutinesView {
     /// A table of the counts whose names pass, on the side that the rows are sorted by.
     fn counts(&self, rows: &[FlatRow], keep: fn(&str) -> bool) -> Table {
         let totals = self.tree.totals();
-        let cells = |values| self.costs(values).counts().filter(|(name, _)| keep(name));
+        // The page's head says what the input lacks altogether.
+        let is_shown = |name: &str| keep(name) && self.tree.cost(name).is_some();
+        let cells = |values| {
+            self.costs(values)
+                .counts()
+                .filter(|(name, _)| is_shown(name))
+        };
         let title = |name: &str| name.trim_end_matches("_cycles").replace('_', " ");
         let titles = cells(&totals).map(|(name, _)| title(name));
         let mut table = Table::new(["routine".into()].into_iter().chain(titles));
@@ -121,8 +129,9 @@ impl RoutinesView {
             let counts = cells(values).map(|(_, value)| or_absent(value, count));
             table.row([name.into()].into_iter().chain(counts));
         };
+        let labels = self.tree.labels();
         for row in rows {
-            add(&self.tree.frames[row.frame].name, self.sort.costs(row));
+            add(&labels[row.frame], self.sort.costs(row));
         }
         add("(all)", &totals);
         table
@@ -188,7 +197,9 @@ impl Document for RoutinesView {
     fn page(&self) -> Page {
         let (tree, cost) = (&self.tree, self.sort.cost);
         let name = self.sorted_by().replace('_', " ");
-        let rows = self.cut.on_page(&self.rows, USUAL_ROUTINES);
+        let least = tree.totals()[cost] / MINOR_BELOW_ONE_IN;
+        let major = (self.rows).partition_point(|row| self.sort.costs(row)[cost] >= least);
+        let rows = (self.cut).on_page(&self.rows, major.clamp(1, USUAL_ROUTINES));
         let mut page = start_page(&self.origin);
         if rows.is_empty() {
             note_cut(&mut page, 0, tree.frames.len(), "routine");
