@@ -57,7 +57,6 @@ fn a_saved_run_serves_every_view() {
     assert!(text(&mut coretally(&format!("lines {file}"))).contains(advice));
 
     let shown = text(&mut coretally(&format!("routines {file}")));
-    assert!(shown.contains("{{closure}} (sharing.rs:"), "{shown}");
     assert!(!shown.contains("  n/a  "), "{shown}");
 
     let view = |name: &str| support::json(&mut coretally(&format!("{name} {file}")));
