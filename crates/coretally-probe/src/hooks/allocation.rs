@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use coretally_model::AccessKind::{Load, Store};
 use coretally_model::cache::PAGE_SIZE;
@@ -15,6 +16,16 @@ type Block = *mut c_void;
 const HEADER: u64 = 16;
 const IS_MAPPED: usize = 2;
 const SMALLEST_MAPPED: u64 = 128 << 10;
+
+/// Whether `malloc` is glibc's. A preloaded one may have nothing at all ahead of a block.
+static HAS_HEADERS: LazyLock<bool> = LazyLock::new(|| {
+    // SAFETY: the names are strings, and nothing is loaded.
+    unsafe {
+        let glibc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let malloc_in = |library| libc::dlsym(library, c"malloc".as_ptr());
+        malloc_in(glibc) == malloc_in(libc::RTLD_DEFAULT)
+    }
+});
 
 hook!("__wrap_malloc", "rsi", fn(size: usize, pc: u64) -> Block {
     // SAFETY: it has no preconditions.
@@ -91,9 +102,9 @@ unsafe fn forget(block: Block) -> (u64, Option<Range<u64>>) {
 
 /// The pages of a live block that is a mapping of its own.
 unsafe fn mapping(block: Block, size: u64) -> Option<Range<u64>> {
-    // SAFETY: the header lies ahead of the block.
+    // SAFETY: it is called only for glibc's blocks, whose header lies ahead of them.
     let is_mapped = || unsafe { *block.cast::<usize>().sub(1) } & IS_MAPPED != 0;
     let (start, end) = (block as u64 - HEADER, block as u64 + size);
-    (size >= SMALLEST_MAPPED && is_mapped())
+    (size >= SMALLEST_MAPPED && *HAS_HEADERS && is_mapped())
         .then(|| start / PAGE_SIZE * PAGE_SIZE..end.next_multiple_of(PAGE_SIZE))
 }
