@@ -18,7 +18,7 @@ const BARS: [(&str, &str); 4] = [
     ("ops_per_second", "Ops per second"),
     ("cycles_per_op", "Cycles per op"),
     (
-        "remote_dram_share",
+        "cross_chip_dram_share",
         "Share of DRAM traffic that left its chip, from 0 to 1",
     ),
     (
@@ -96,6 +96,12 @@ impl Measured for Comparison {
     }
 }
 
+/// A speed-up has the source of the rates that it compares.
+fn rates_source(arm: &Arm) -> Source {
+    let rate = arm.figure(Comparison::MAIN_FIGURE);
+    rate.source().unwrap_or(Source::Software)
+}
+
 /// Its speed-up and its efficiency, then the figures of its median round.
 fn figures(arm: &Arm) -> Vec<(String, Figure)> {
     let ratios = [
@@ -103,7 +109,7 @@ fn figures(arm: &Arm) -> Vec<(String, Figure)> {
         ("efficiency", arm.efficiency()),
     ];
     let ratios = (ratios.into_iter())
-        .filter_map(|(name, ratio)| Some((name.into(), Figure::new(ratio?, Source::Software))));
+        .filter_map(|(name, ratio)| Some((name.into(), Figure::new(ratio?, rates_source(arm)))));
     ratios.chain(arm.figures().clone()).collect()
 }
 
@@ -122,7 +128,7 @@ fn tidy(comparison: &Comparison) -> Table {
             ]
         };
         let ends = [("speedup_low", arm.low()), ("speedup_high", arm.high())];
-        let ends = ends.map(|(name, end)| (name.into(), Figure::new(end, Source::Software)));
+        let ends = ends.map(|(name, end)| (name.into(), Figure::new(end, rates_source(arm))));
         for (name, figure) in figures(arm).into_iter().chain(ends) {
             table.figure_row(key(String::new(), ""), &name, &figure);
         }
@@ -165,7 +171,8 @@ fn speedups(arms: &[Arm]) -> Picture {
         .flat_map(|arm| [arm.low(), arm.speedup(), arm.high()]);
     let axis = Axis::around(ends.chain([0.98, 1.02])).with_suffix("×");
     let drawing = lanes(&Vec::from_iter(arms.iter().map(lane)), &axis, Some(1.0));
-    Picture::new("Speed-up over the first arm", Source::Software, drawing)
+    let source = arms.first().map_or(Source::Software, rates_source);
+    Picture::new("Speed-up over the first arm", source, drawing)
         .note("Each band is an interval. One that crosses the dashed line shows no difference.")
 }
 
@@ -189,7 +196,7 @@ fn scaling(arms: &[Arm]) -> Vec<Picture> {
         (points.first()?.x < points.last()?.x).then_some(())?;
         let drawing = curve(&points, 1.0 / arms[0].threads() as f64, "threads", "×");
         let title = format!("Speed-up by threads: {placement}");
-        Some(Picture::new(title, Source::Software, drawing))
+        Some(Picture::new(title, rates_source(&arms[0]), drawing))
     };
     by_placement.into_iter().filter_map(picture).collect()
 }

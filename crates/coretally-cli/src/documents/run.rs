@@ -7,7 +7,7 @@ use coretally::internal::units::{number, time};
 use coretally::internal::{
     DramCell, DramMethod, FigureExt, Machine, Page, PhaseExt, ReportExt, Share, Table,
 };
-use coretally::{Figure, Phase, Report, Source};
+use coretally::{Figure, Phase, Report};
 
 use super::{Measured, Subject, headings, sources};
 use crate::output::charts::{Axis, Cell, Lane, Shape, bars, heat_map, lanes};
@@ -129,7 +129,7 @@ fn phase_pictures(phase: &Phase, machine: &Machine) -> impl Iterator<Item = Pict
             Workers::Ticks,
         ),
         dram(phase, machine),
-        windows(&groups),
+        windows(phase, &groups),
     ];
     headlines.chain(charts.into_iter().flatten())
 }
@@ -236,7 +236,8 @@ fn dram(phase: &Phase, machine: &Machine) -> Option<Picture> {
     Some(Picture::new(title, source, drawing))
 }
 
-fn windows(groups: &[Group]) -> Option<Picture> {
+fn windows(phase: &Phase, groups: &[Group]) -> Option<Picture> {
+    let source = phase.figure("ops_per_second").source()?;
     let workers = groups.iter().flat_map(|group| &group.workers);
     let ends = workers
         .clone()
@@ -267,5 +268,5 @@ fn windows(groups: &[Group]) -> Option<Picture> {
     };
     let axis = Axis::exactly([0.0, span as f64]).in_nanoseconds();
     let title = "Each worker's start and end";
-    Some(Picture::new(title, Source::Software, lanes(&rows, &axis, None)).note(note))
+    Some(Picture::new(title, source, lanes(&rows, &axis, None)).note(note))
 }

@@ -164,7 +164,7 @@ impl Arm {
 
     /// A [figure](crate::Phase::figure) that its median round's report lists for all cores, such
     /// as `cycles_per_op`, but none of a region. Two more go from 0 to 1: `remote_page_share`, of
-    /// the pages in use, and `remote_dram_share`, of the DRAM traffic.
+    /// the pages in use, and `cross_chip_dram_share`, of the DRAM traffic.
     pub fn figure(&self, name: &str) -> Figure {
         self.figures.get(name.trim()).cloned().unwrap_or_else(|| {
             let known = Vec::from_iter(self.figures.keys().map(String::as_str)).join(", ");

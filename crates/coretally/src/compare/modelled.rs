@@ -3,6 +3,7 @@
 //! It has one block in which no loads overlap and one in which all do, since the model can't see
 //! which depend on each other. An arm gets a verdict only if every pair of rounds gives it.
 
+use super::order;
 use super::rounds::Rounds;
 use super::statistics::{Estimate, Verdict};
 use super::tally::{CYCLES, Tally};
@@ -22,12 +23,13 @@ const CYCLES_PER_TRANSFER: f64 = 2_000.0;
 
 pub(super) const METHOD: &str = "Each range spans rounds with different jitter, with and without \
     overlapping loads. Modelled cycles are rough: a verdict needs 1.2x in every round, or 2x where \
-    lines are contended, and is never `same`. Where it is `unclear`, go by what crosses chips.";
+    lines are contended, and is never `same`.";
 
 pub(super) fn time_blocks<E: From<Error>>(
     model: &Model,
     rounds: &mut Rounds<impl FnMut(usize, Round) -> Result<Report, E>>,
 ) -> Result<(), E> {
+    rounds.order = order::in_turn;
     let before = model.set_overlap(false);
     let timed = rounds.time_block().and_then(|()| {
         model.set_overlap(true);

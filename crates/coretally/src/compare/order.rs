@@ -2,9 +2,17 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+/// From the number of arms and that of a block, to the arms of its rounds. Each comes twice.
+pub(super) type Order = fn(usize, usize) -> Vec<usize>;
+
+/// The arms in turn, twice. A modelled machine does not drift, but its rounds are so short that an
+/// arm which followed itself would gain from what it left in the caches.
+pub(super) fn in_turn(arms: usize, _: usize) -> Vec<usize> {
+    (0..arms).chain(0..arms).collect()
+}
+
 /// The arms shuffled, and then the same backwards. The mirror cancels a steady drift, and the
-/// shuffle keeps out of step with whatever recurs. It is the same in every comparison, so that a
-/// modelled one can be repeated.
+/// shuffle keeps out of step with whatever recurs.
 pub(super) fn block(arms: usize, number: usize) -> Vec<usize> {
     let mut order = Vec::from_iter(0..arms);
     let hasher = BuildHasherDefault::<DefaultHasher>::new();

@@ -1,6 +1,6 @@
 //! Runs the arms in turn, and keeps their tallies.
 
-use super::order;
+use super::order::{self, Order};
 use super::tally::{Sample, Tally};
 use crate::figure::{Error, Result};
 use crate::report::{Phase, Report};
@@ -17,6 +17,7 @@ pub(super) struct Rounds<'a, Run> {
     run: Run,
     /// By arm; `None` until it has run.
     tallies: Vec<Option<Tally>>,
+    pub(super) order: Order,
     blocks: usize,
 }
 
@@ -33,6 +34,7 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
             names,
             run,
             tallies: names.iter().map(|_| None).collect(),
+            order: order::block,
             blocks: 0,
         }
     }
@@ -77,7 +79,7 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
     }
 
     pub(super) fn block(&mut self, round: Round) -> Result<Vec<(usize, Option<Sample>)>, E> {
-        let order = order::block(self.names.len(), self.blocks);
+        let order = (self.order)(self.names.len(), self.blocks);
         self.blocks += 1;
         let run = |arm| Ok((arm, self.round(arm, round)?));
         order.into_iter().map(run).collect()

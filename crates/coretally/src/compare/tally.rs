@@ -10,7 +10,7 @@ use crate::report::{Phase, Report};
 pub(super) const RATE: &str = "ops_per_second";
 pub(super) const CYCLES: &str = "cycles_per_op";
 pub(super) const DRAM: &str = "dram_gib_per_second";
-pub(super) const REMOTE_DRAM: &str = "remote_dram_share";
+pub(super) const CROSS_CHIP: &str = "cross_chip_dram_share";
 pub(super) const REMOTE_PAGES: &str = "remote_page_share";
 
 /// One timed round.
@@ -37,14 +37,14 @@ impl Sample {
             role,
             figures: part.own_figures().collect(),
         };
-        let remote = phase.remote_dram_share(&report.context().machine);
-        let remote = (
-            REMOTE_DRAM.into(),
-            remote.unwrap_or_else(Figure::unavailable),
+        let crossing = phase.cross_chip_dram_share(&report.context().machine);
+        let crossing = (
+            CROSS_CHIP.into(),
+            crossing.unwrap_or_else(Figure::unavailable),
         );
         Some(Self {
             rate: judged.figure(RATE).value().filter(|&rate| rate > 0.0)?,
-            figures: phase.own_figures().chain([remote]).collect(),
+            figures: phase.own_figures().chain([crossing]).collect(),
             chips: phase.chips().into_iter().map(on_chip).collect(),
             roles: phase.roles().into_iter().map(of_role).collect(),
             warnings: report.warnings().to_vec(),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::comparison::{Arm, Comparison, Ending};
 use super::statistics::Verdict;
-use super::tally::{CYCLES, DRAM, RATE, REMOTE_DRAM, REMOTE_PAGES};
+use super::tally::{CROSS_CHIP, CYCLES, DRAM, RATE, REMOTE_PAGES};
 use crate::figure::Figure;
 use crate::figure::units::{counted, number, percent, time};
 use crate::report::page::{Page, Table};
@@ -14,7 +14,7 @@ use crate::report::titles::{cell, is_detail, title};
 /// Shown even where they can't be had.
 const ALWAYS_SHOWN: [&str; 3] = [RATE, CYCLES, DRAM];
 /// They tell placements apart, and so come next.
-const CROSSINGS: [&str; 3] = [REMOTE_DRAM, "remote-transfers_per_op", REMOTE_PAGES];
+const CROSSINGS: [&str; 3] = [CROSS_CHIP, "remote-transfers_per_op", REMOTE_PAGES];
 /// They say nothing that the rate does not.
 const TIMES: [&str; 2] = ["ns_per_op", "ticks_per_op"];
 
@@ -139,11 +139,9 @@ impl Comparison {
         others.retain(|name| {
             !ALWAYS_SHOWN.contains(name) && !TIMES.contains(name) && !is_detail(name)
         });
-        // The model counts every crossing, and needs no pages to hint at them.
-        match self.ending {
-            Ending::Modelled => others.remove(REMOTE_PAGES),
-            _ => others.insert(REMOTE_PAGES),
-        };
+        // Where they could be above zero, none and unknown must not look alike.
+        others.extend((self.machine.chips().len() > 1).then_some(CROSS_CHIP));
+        others.extend((self.ending != Ending::Modelled).then_some(REMOTE_PAGES));
         let crossings = Vec::from_iter(CROSSINGS.into_iter().filter(|name| others.remove(name)));
         (ALWAYS_SHOWN.into_iter().chain(crossings).chain(others)).collect()
     }

@@ -18,7 +18,8 @@ use crate::report::Setting;
 
 const RUN_DURATION: Duration = Duration::from_secs(1);
 const ROUND_DURATION: Duration = Duration::from_millis(20);
-const MODELLED_ROUNDS_PER_PHASE: usize = 4;
+/// A modelled round may last this part of what a phase may.
+const MODELLED_ROUND_DIVISOR: usize = 4;
 
 pub(super) struct Plan {
     pub(super) machine: Machine,
@@ -51,7 +52,7 @@ impl Plan {
 
     /// A modelled second of many cores would take hours. Rounds are many, and so are shorter still.
     fn bounded(mut self, model: &Model) -> Self {
-        let parts = Round::current().map_or(1, |_| MODELLED_ROUNDS_PER_PHASE);
+        let parts = Round::current().map_or(1, |_| MODELLED_ROUND_DIVISOR);
         let longest = model.longest_phase(parts * self.seats.len());
         if let Length::Duration(asked) = &mut self.length {
             self.cut_from = (*asked > longest).then_some(*asked);

@@ -94,10 +94,22 @@ fn a_comparison_ranks_local_first() {
     );
     // The workers fill chips 0 and 1.
     for (arm, share) in arms.iter().zip([0.0, 1.0, 0.875]) {
-        let found = figure(arm, "remote_dram_share");
+        let found = figure(arm, "cross_chip_dram_share");
         assert!((found - share).abs() < TOLERANCE, "{found} for {share}");
     }
     assert_eq!(list(&arms[0]["rounds"]).len() + 1, MODELLED_ROUNDS);
+}
+
+#[test]
+fn no_arm_runs_twice_in_a_row() {
+    let flags = "--phase-cycles 1M bench counters --threads 1,2,3";
+    let output = small_machine(flags).output().unwrap();
+    let progress = String::from_utf8_lossy(&output.stderr);
+    let arms = progress
+        .lines()
+        .filter_map(|line| line.split_once(" of 15: "));
+    let threads = String::from_iter(arms.map(|(_, name)| &name[..1]));
+    assert_eq!(threads, "123".repeat(MODELLED_ROUNDS));
 }
 
 fn sources<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {

@@ -71,6 +71,17 @@ fn a_modelled_runs_summary_shows_alike_lines_once() {
 }
 
 #[test]
+fn a_modelled_comparisons_speed_ups_are_modelled() {
+    let comparison = file(sample("model-1-compare")["reports"][0].to_string());
+    let rows = csv_rows(&text(&mut report(&comparison, "csv")));
+    let speedups = rows
+        .iter()
+        .filter(|row| row["figure"].starts_with("speedup"));
+    let sources = BTreeSet::from_iter(speedups.map(|row| &*row["source"]));
+    assert_eq!(sources, ["modelled"].into());
+}
+
+#[test]
 fn regions_are_still_exported_as_they_were() {
     let path = sample_path("run-1-regions");
     for format in ["folded", "sniper", "sniper-full"] {

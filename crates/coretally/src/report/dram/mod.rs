@@ -16,7 +16,7 @@ use crate::counters::Count;
 use crate::counters::dram::{DramMethod, Flow};
 use crate::figure::units::GIB;
 use crate::figure::{Error, Figure, Result, Source};
-use crate::machine::{ChipId, Machine, NodeId};
+use crate::machine::{ChipId, Cpu, Machine, NodeId};
 
 /// Traffic from one chip to one node. Cells never overlap, and hold no totals.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -95,16 +95,23 @@ impl Phase {
         })
     }
 
-    /// The share of the traffic that went to nodes on which its chip has no CPU.
-    pub(crate) fn remote_dram_share(&self, machine: &Machine) -> Result<Figure> {
+    /// The share of the traffic that went to nodes on which its chip has no CPU, by the best method
+    /// that knows the nodes.
+    pub(crate) fn cross_chip_dram_share(&self, machine: &Machine) -> Result<Figure> {
         self.dram_figure()?;
-        let cells = self.dram();
+        let cells = (DramMethod::ALL.into_iter())
+            .filter_map(|method| self.dram_by(method).ok())
+            .find(|cells| cells.iter().all(|cell| cell.node.is_some()))
+            .ok_or_else(|| {
+                Error::unavailable(
+                    "the counters do not tell both ends; declare traffic with Worker::add_bytes",
+                )
+            })?;
         let (mut remote, mut all) = (0.0, 0.0);
         for cell in &cells {
-            let unknown = || Error::unavailable("its method does not tell which node served");
-            let place = (cell.chip, cell.node.ok_or_else(unknown)?);
+            let is_own = |cpu: &Cpu| cpu.chip == cell.chip && Some(cpu.node) == cell.node;
             all += cell.bytes as f64;
-            if !machine.cpus.iter().any(|cpu| (cpu.chip, cpu.node) == place) {
+            if !machine.cpus.iter().any(is_own) {
                 remote += cell.bytes as f64;
             }
         }

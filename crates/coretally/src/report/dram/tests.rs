@@ -80,17 +80,18 @@ fn controllers_belong_to_chips_with_or_without_workers() {
 }
 
 #[test]
-fn the_remote_share_needs_both_ends() {
+fn the_cross_chip_share_needs_both_ends() {
     let machine = skylake(TWO_CHIPS).machine;
-    let counted = phase(skylake(TWO_CHIPS), "", &[0]).remote_dram_share(&machine);
-    assert!(counted.unwrap_err().to_string().contains("which node"));
+    let counted = phase(skylake(TWO_CHIPS), "", &[0]).cross_chip_dram_share(&machine);
+    assert!(counted.unwrap_err().to_string().contains("both ends"));
 
     // The buffer lies on node 1.
     for (cpu, share) in [(0, 1.0), (3, 0.0)] {
         let mut readings = readings(skylake(TWO_CHIPS), "", &[cpu]);
-        readings.pmu = Default::default();
         declare(&mut readings);
-        let figure = Phase::new(readings).remote_dram_share(&machine).unwrap();
+        let figure = Phase::new(readings)
+            .cross_chip_dram_share(&machine)
+            .unwrap();
         assert_eq!(figure.value(), Some(share));
     }
 }

@@ -6,7 +6,6 @@ mod json;
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use coretally::Source;
 use coretally::internal::units::{count, counted};
 use coretally::internal::{CallTree, Cost, FlatRow, Page, Table};
 use coretally_model::views::Address;
@@ -81,7 +80,7 @@ impl RoutinesView {
         // As a cost, calls get an inclusive sum too.
         tree.costs.push(Cost {
             name: CALLS.into(),
-            source: Source::Software,
+            source: origin.source_of(CALLS),
         });
         (tree.stacks.iter_mut()).for_each(|stack| stack.costs.push(stack.calls));
         let sort = Sort::parse(sort, &tree)?;
