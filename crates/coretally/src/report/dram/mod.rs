@@ -87,11 +87,10 @@ impl Phase {
     pub(crate) fn dram_figure_by(&self, method: DramMethod) -> Figure {
         let total = self.traffic(method).and_then(|parts| self.total(&parts));
         total.map_or_else(Figure::unavailable, |total| {
-            let figure = total.figure(self.gib_per_second(total.sum() as f64));
-            match method {
-                DramMethod::Declared | DramMethod::Model => figure,
-                _ => figure.noted(&method.to_string()),
-            }
+            noted(
+                total.figure(self.gib_per_second(total.sum() as f64)),
+                method,
+            )
         })
     }
 
@@ -116,7 +115,7 @@ impl Phase {
             }
         }
         match cells.first().filter(|_| all > 0.0) {
-            Some(cell) => Ok(Figure::new(remote / all, cell.source)),
+            Some(cell) => Ok(noted(Figure::new(remote / all, cell.source), cell.method)),
             None => Err(Error::unavailable("there was no DRAM traffic")),
         }
     }
@@ -157,5 +156,13 @@ impl Phase {
 
     fn gib_per_second(&self, bytes: f64) -> f64 {
         bytes / GIB / (self.whole_span_ns.max(1) as f64 / 1e9)
+    }
+}
+
+/// Names the method, where the source does not.
+fn noted(figure: Figure, method: DramMethod) -> Figure {
+    match method {
+        DramMethod::Declared | DramMethod::Model => figure,
+        _ => figure.noted(&method.to_string()),
     }
 }

@@ -81,10 +81,14 @@ fn controllers_belong_to_chips_with_or_without_workers() {
 
 #[test]
 fn the_cross_chip_share_needs_both_ends() {
-    let machine = skylake(TWO_CHIPS).machine;
-    let counted = phase(skylake(TWO_CHIPS), "", &[0]).cross_chip_dram_share(&machine);
-    assert!(counted.unwrap_err().to_string().contains("both ends"));
+    // The controllers never tell, and the fills only where a chip is one node.
+    let counted =
+        |shape| phase(skylake(shape), "", &[0]).cross_chip_dram_share(&skylake(shape).machine);
+    assert_eq!(counted(TWO_CHIPS).unwrap().value(), Some(0.5));
+    let unknown = counted("pack:2 numa:2 core:1 pu:1").unwrap_err();
+    assert!(unknown.to_string().contains("both ends"));
 
+    let machine = skylake(TWO_CHIPS).machine;
     // The buffer lies on node 1.
     for (cpu, share) in [(0, 1.0), (3, 0.0)] {
         let mut readings = readings(skylake(TWO_CHIPS), "", &[cpu]);
