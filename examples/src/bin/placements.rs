@@ -22,6 +22,7 @@ fn main() -> Result<(), coretally::Error> {
 
     let comparison = compare("get", &arms, |(_, (runtime, table))| {
         runtime.run(|worker| {
+            // With a fixed seed, each round would ask for the keys that the last one left cached.
             let mut keys = fastrand::Rng::new();
             worker.measure("get", || table[keys.usize(..ENTRIES)]);
         })

@@ -30,7 +30,8 @@ pub(crate) struct Settings {
     /// Costs in JSON, or a saved `coretally matrix` that sets those of memory; may be repeated
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) costs: Vec<PathBuf>,
-    /// The cycles that the workers of a phase by duration get, all together [default: 100M]
+    /// The cycles that the workers of a phase by duration get, all together; a round of a
+    /// comparison gets a quarter [default: 100M]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
     phase_cycles: Option<u64>,
     /// Stop the program once all threads together have run for this many cycles [default: 20G,

@@ -31,6 +31,11 @@ impl Hierarchy {
         }
     }
 
+    /// Every dirty line becomes clean where it lies, with no traffic.
+    pub(crate) fn clean_all(&mut self) {
+        (self.caches.0.iter_mut()).for_each(|cache| cache.store.clean_all());
+    }
+
     /// Puts a line in a slot, for a core of this chip, and sees off the line that was there.
     pub(super) fn fill(
         &mut self,

@@ -151,6 +151,10 @@ impl Store {
         std::mem::replace(&mut self.states[slot], State::Clean) != State::Clean
     }
 
+    pub(super) fn clean_all(&mut self) {
+        self.states.fill(State::Clean);
+    }
+
     /// The lines of a range that are held, in time bounded by the size of the cache.
     pub(super) fn held_in(&self, lines: RangeInclusive<Line>) -> Vec<Line> {
         if lines.end() - lines.start() < self.sets {

@@ -115,6 +115,11 @@ impl TimedMachine {
         counts.map(u64::from).sum()
     }
 
+    /// Takes all dirty lines as written back, so that whoever runs next does not pay for them.
+    pub fn clean_caches(&mut self) {
+        self.hierarchy.clean_all();
+    }
+
     /// Puts a thread on a core.
     pub fn seat(&self, runner: &mut Runner, core: CoreId) {
         runner.place = self.hierarchy.place(core);
@@ -278,5 +283,46 @@ impl Observer for Served {
     #[inline(always)]
     fn access(&mut self, _: &Access, served: ServedBy) {
         self.0 = served;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ThreadId;
+    use crate::cache::TwoLevel;
+
+    #[test]
+    fn lines_that_were_cleaned_are_not_written_back() {
+        let hierarchy = TwoLevel::default().spec().unwrap();
+        let spec = MachineSpec {
+            distances: vec![[(NodeId(0), 10)].into(); hierarchy.cores.len()],
+            hierarchy,
+        };
+        let (written, read) = (4_096, 16 << 20);
+        for (is_cleaned, written_back) in [(false, written), (true, 0)] {
+            let mut machine = TimedMachine::new(spec.clone(), &Costs::default(), 0).unwrap();
+            let mut runner = Runner::default();
+            machine.seat(&mut runner, CoreId(0));
+            for address in (0..written + read).step_by(64) {
+                if is_cleaned && address == written {
+                    machine.clean_caches();
+                }
+                let access = Access {
+                    place: runner.place,
+                    thread: ThreadId { pid: 0, tid: 0 },
+                    cpu: None,
+                    pc: 0,
+                    address,
+                    size: 8,
+                    kind: match address < written {
+                        true => AccessKind::Store,
+                        false => AccessKind::Load,
+                    },
+                };
+                machine.access(&mut runner, access, None);
+            }
+            assert_eq!(runner.dram_bytes[0].1, written + read + written_back);
+        }
     }
 }

@@ -77,3 +77,11 @@ unsafe extern "C" fn coretally_v1_keep(
     inside.discard_tallies();
     inside.documents.push(String::from_utf8_lossy(text).into());
 }
+
+/// Takes all dirty lines as written back.
+#[unsafe(no_mangle)]
+extern "C" fn coretally_v1_clean() {
+    if let Some(mut inside) = enter() {
+        inside.clean_caches();
+    }
+}

@@ -63,6 +63,12 @@ impl World {
         }
     }
 
+    /// No line is dirty afterwards, so none may be stored to unseen.
+    pub(crate) fn clean_caches(&mut self) {
+        self.forbid_repeats();
+        self.machine.clean_caches();
+    }
+
     /// Comes before an atomic load. `pause` is not seen, so a thread that polls one contended address,
     /// with no other access in between, is taken to pause.
     pub(crate) fn poll(&mut self, pc: u64, address: u64) {

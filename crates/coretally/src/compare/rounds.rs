@@ -2,6 +2,7 @@
 
 use super::order::{self, Order};
 use super::tally::{Sample, Tally};
+use crate::counters::model::Model;
 use crate::figure::{Error, Result};
 use crate::report::{Phase, Report};
 use crate::runtime::Round;
@@ -86,6 +87,10 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
     }
 
     fn round(&mut self, arm: usize, round: Round) -> Result<Option<Sample>, E> {
+        if let Some(model) = Model::current() {
+            // Or so short a round would be charged with writing back the other arms' lines.
+            model.clean_caches();
+        }
         let report = (self.run)(arm, round)?;
         let phase = self.phase_of(arm, &report)?;
         let check = report.check_placement(phase);

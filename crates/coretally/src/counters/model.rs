@@ -40,6 +40,7 @@ pub(crate) struct Model {
     phase_ns: extern "C" fn() -> u64,
     read: unsafe extern "C" fn(*mut u64, usize) -> usize,
     overlap: extern "C" fn(bool) -> bool,
+    clean: extern "C" fn(),
     keep: unsafe extern "C" fn(MakeJson, *mut c_void),
 }
 
@@ -71,6 +72,7 @@ impl Model {
                 phase_ns: function(c"coretally_v1_phase_ns")?,
                 read: function(c"coretally_v1_read")?,
                 overlap: function(c"coretally_v1_overlap")?,
+                clean: function(c"coretally_v1_clean")?,
                 keep: function(c"coretally_v1_keep")?,
             }
         };
@@ -96,6 +98,11 @@ impl Model {
     /// Makes loads overlap fully or not at all, and tells whether they did before.
     pub(crate) fn set_overlap(&self, fully: bool) -> bool {
         (self.overlap)(fully)
+    }
+
+    /// Takes all dirty lines as written back, at no cost.
+    pub(crate) fn clean_caches(&self) {
+        (self.clean)();
     }
 
     /// Hands a document over for `--save`. It is written outside the model, and counts for nothing.

@@ -18,6 +18,9 @@ use crate::figure::units::GIB;
 use crate::figure::{Error, Figure, Result, Source};
 use crate::machine::{ChipId, Cpu, Machine, NodeId};
 
+/// So much traffic can come from stacks and the runtime's own state alone.
+const STRAY_BYTES: f64 = 256.0 * 1024.0;
+
 /// Traffic from one chip to one node. Cells never overlap, and hold no totals.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DramCell {
@@ -114,9 +117,11 @@ impl Phase {
                 remote += cell.bytes as f64;
             }
         }
-        match cells.first().filter(|_| all > 0.0) {
+        match cells.first().filter(|_| all > STRAY_BYTES) {
             Some(cell) => Ok(noted(Figure::new(remote / all, cell.source), cell.method)),
-            None => Err(Error::unavailable("there was no DRAM traffic")),
+            None => Err(Error::unavailable(
+                "there was hardly any DRAM traffic, so memory placement did not come into it",
+            )),
         }
     }
 
