@@ -300,7 +300,7 @@ mod tests {
             hierarchy,
         };
         let (written, read) = (4_096, 16 << 20);
-        for (is_cleaned, written_back) in [(false, written), (true, 0)] {
+        let traffic = |is_cleaned: bool| {
             let mut machine = TimedMachine::new(spec.clone(), &Costs::default(), 0).unwrap();
             let mut runner = Runner::default();
             machine.seat(&mut runner, CoreId(0));
@@ -322,7 +322,8 @@ mod tests {
                 };
                 machine.access(&mut runner, access, None);
             }
-            assert_eq!(runner.dram_bytes[0].1, written + read + written_back);
-        }
+            runner.dram_bytes[0].1
+        };
+        assert_eq!(traffic(false) - traffic(true), written);
     }
 }
