@@ -87,7 +87,10 @@ fn a_role_can_be_judged_alone() {
     let comparison = compared(quick(), &arms);
     let writer = &json!(comparison)["arms"][1]["roles"][1];
     assert_eq!(writer["figures"]["ops_per_second"]["value"], 10.0);
-    assert_eq!(comparison.to_string().matches("\n  writer ").count(), 2);
+    // With a PMU's columns, the table goes on in further parts.
+    let text = comparison.to_string();
+    let first_part = text.split("\n\n").find(|part| part.contains("  cycles/op"));
+    assert_eq!(first_part.unwrap().matches("\n  writer ").count(), 2);
 
     let absent = (quick().role("cook")).run("op", &[1, 2], |_| idle(workers(1).ops(1)));
     assert!(absent.unwrap_err().to_string().contains("\"cook\""));
