@@ -30,7 +30,7 @@ pub(crate) struct Tree {
 }
 
 /// A call stack. What each call needs comes first, in one cache line.
-#[repr(C)]
+#[repr(C, align(64))]
 pub(super) struct Node {
     pub(super) parent: Option<&'static Node>,
     pub(super) name: &'static str,
@@ -153,7 +153,7 @@ impl Tree {
         }
         let bucket = key.bucket(table);
         let name = arena.text(name);
-        let node = arena.keep(Node {
+        let node = arena.pack(Node {
             parent,
             name,
             ends: key.ends,
