@@ -41,7 +41,6 @@ pub(super) struct Pages {
 pub(super) fn place(bytes: usize, align: usize, crew: &Crew, nodes: &[NodeId]) -> Result<Placed> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
-    let promise = crew.room.promise(bytes as u64, nodes)?;
     let page = system::page_bytes();
     let huge = HUGE_PAGE_BYTES.filter(|&huge| match nodes.len() {
         ..=1 => bytes >= huge,
@@ -52,6 +51,7 @@ pub(super) fn place(bytes: usize, align: usize, crew: &Crew, nodes: &[NodeId]) -
         .max(1)
         .checked_next_multiple_of(unit)
         .unwrap_or(usize::MAX);
+    let promise = crew.room.promise(length as u64, nodes)?;
     let mut mapping = Mapping::new(length, unit.max(align)).map_err(|cause| {
         let size = size(bytes as f64);
         Error::system(format!(

@@ -48,14 +48,12 @@ impl Room {
     pub(super) fn promise(&self, bytes: u64, nodes: &[NodeId]) -> Result<Promise> {
         let bytes_each = bytes.div_ceil(nodes.len().max(1) as u64);
         let check = |needed: u64, left: Option<u64>, holder: String| match left {
-            Some(left) if needed as f64 > left as f64 * USABLE_SHARE => {
-                Err(Error::system(format!(
-                    "a buffer of {} does not fit: {holder} has {} left for it; \
+            Some(left) if needed > left => Err(Error::system(format!(
+                "a buffer of {} does not fit: {holder} has {} left for it; \
                  use a smaller size, fewer workers or another memory placement",
-                    size(bytes as f64),
-                    size(left as f64 * USABLE_SHARE),
-                )))
-            }
+                size(bytes as f64),
+                size(left as f64),
+            ))),
             _ => Ok(()),
         };
 
@@ -65,12 +63,13 @@ impl Room {
             let unpromised = self
                 .before
                 .get(node)
-                .map(|room| room.available.saturating_sub(taken));
-            let now = free_memory::on_node(*node).map(|room| room.available);
-            check(bytes_each, unpromised.min(now), format!("node {node}"))?;
+                .map(|room| usable(room.available, taken));
+            let now = free_memory::on_node(*node).map(|room| usable(room.available, 0));
+            let left = unpromised.into_iter().chain(now).min();
+            check(bytes_each, left, format!("node {node}"))?;
         }
         let taken = promised.values().sum();
-        let unpromised = self.group_before.map(|left| left.saturating_sub(taken));
+        let unpromised = self.group_before.map(|left| usable(left, taken));
         check(bytes, unpromised, "this process's control group".into())?;
 
         nodes
@@ -105,6 +104,35 @@ impl Drop for Promise {
             promised
                 .entry(node)
                 .and_modify(|bytes| *bytes -= self.bytes_each);
+        }
+    }
+}
+
+/// The reserve comes off before the promises do, or it would shrink with each of them.
+fn usable(available: u64, promised: u64) -> u64 {
+    ((available as f64 * USABLE_SHARE) as u64).saturating_sub(promised)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_small_buffers_leave_the_same_reserve_as_a_large_one() {
+        // No machine has this node, so only the bytes given here count.
+        let node = NodeId(60_000);
+        for (available, group_before) in [(1000, None), (9000, Some(1000))] {
+            let room = Room {
+                before: BTreeMap::from([(node, NodeRoom { free: 0, available })]),
+                group_before,
+                promised: Arc::default(),
+                windows_closed: AtomicUsize::new(0),
+            };
+            for bytes in [950, 50, 10] {
+                let kept =
+                    Vec::from_iter((0..200).map_while(|_| room.promise(bytes, &[node]).ok()));
+                assert_eq!(kept.len() as u64 * bytes, 950);
+            }
         }
     }
 }
