@@ -13,7 +13,7 @@ const CACHE: [u64; MAX_LEVELS] = [4, 14, 50, 100, 100];
 const LOCAL_TRANSFER: u64 = 100;
 const REMOTE_TRANSFER: u64 = 350;
 const LOCAL_DRAM: u64 = 400;
-const CROSS_CHIP: u64 = 650;
+const REMOTE_DRAM: u64 = 650;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Costs {
@@ -45,7 +45,7 @@ impl Costs {
             ServedBy::Transfer { remote: false, .. } => self.transfer_cycles += LOCAL_TRANSFER,
             ServedBy::Transfer { remote: true, .. } => self.transfer_cycles += REMOTE_TRANSFER,
             ServedBy::Dram { remote: false, .. } => self.dram_cycles += LOCAL_DRAM,
-            ServedBy::Dram { remote: true, .. } => self.dram_cycles += CROSS_CHIP,
+            ServedBy::Dram { remote: true, .. } => self.dram_cycles += REMOTE_DRAM,
         }
     }
 
