@@ -3,7 +3,6 @@
 //! It has one block in which no loads overlap and one in which all do, since the model can't see
 //! which depend on each other. An arm gets a verdict only if every pair of rounds gives it.
 
-use super::order;
 use super::rounds::Rounds;
 use super::statistics::{Estimate, Verdict};
 use super::tally::{CYCLES, Tally};
@@ -29,7 +28,6 @@ pub(super) fn time_blocks<E: From<Error>>(
     model: &Model,
     rounds: &mut Rounds<impl FnMut(usize, Round) -> Result<Report, E>>,
 ) -> Result<(), E> {
-    rounds.order = order::in_turn;
     let before = model.set_overlap(false);
     let timed = rounds.time_block().and_then(|()| {
         model.set_overlap(true);

@@ -2,12 +2,9 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-/// From the number of arms and that of a block, to the arms of its rounds. Each comes twice.
-pub(super) type Order = fn(usize, usize) -> Vec<usize>;
-
 /// The arms in turn, twice. A modelled machine does not drift, but its rounds are so short that an
 /// arm which followed itself would gain from what it left in the caches.
-pub(super) fn in_turn(arms: usize, _: usize) -> Vec<usize> {
+pub(super) fn in_turn(arms: usize) -> Vec<usize> {
     (0..arms).chain(0..arms).collect()
 }
 

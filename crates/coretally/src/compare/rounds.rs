@@ -1,6 +1,6 @@
 //! Runs the arms in turn, and keeps their tallies.
 
-use super::order::{self, Order};
+use super::order;
 use super::tally::{Sample, Tally};
 use crate::counters::model::Model;
 use crate::figure::{Error, Result};
@@ -18,7 +18,6 @@ pub(super) struct Rounds<'a, Run> {
     run: Run,
     /// By arm; `None` until it has run.
     tallies: Vec<Option<Tally>>,
-    pub(super) order: Order,
     blocks: usize,
 }
 
@@ -35,7 +34,6 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
             names,
             run,
             tallies: names.iter().map(|_| None).collect(),
-            order: order::block,
             blocks: 0,
         }
     }
@@ -80,7 +78,10 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
     }
 
     pub(super) fn block(&mut self, round: Round) -> Result<Vec<(usize, Option<Sample>)>, E> {
-        let order = (self.order)(self.names.len(), self.blocks);
+        let order = match Model::current() {
+            Some(_) => order::in_turn(self.names.len()),
+            None => order::block(self.names.len(), self.blocks),
+        };
         self.blocks += 1;
         let run = |arm| Ok((arm, self.round(arm, round)?));
         order.into_iter().map(run).collect()
