@@ -61,10 +61,9 @@ impl Arena {
 
     fn take(&mut self, bytes: usize, align: usize) -> *mut u8 {
         let bytes = bytes.max(1).next_multiple_of(align);
-        let gap = |unused: &[MaybeUninit<u8>]| unused.as_ptr().addr().wrapping_neg() % align;
-        self.reserve(gap(self.unused) + bytes);
+        self.reserve(self.unused.as_ptr().align_offset(align) + bytes);
         let unused = mem::take(&mut self.unused);
-        let start = gap(unused);
+        let start = unused.as_ptr().align_offset(align);
         let (piece, rest) = unused[start..].split_at_mut(bytes);
         self.unused = rest;
         piece.as_mut_ptr().cast()
