@@ -12,6 +12,8 @@ use std::mem::transmute;
 pub type ReadWords = unsafe extern "C" fn(*mut u64, usize) -> usize;
 /// A callback of the library's. It returns a pointer to a JSON document, and sets its length.
 pub type MakeJson = unsafe extern "C" fn(*mut c_void, &mut usize) -> *const u8;
+/// Takes a name as a pointer and a length, and returns the number that stands for it from then on.
+pub type Register = unsafe extern "C" fn(*const u8, usize) -> u64;
 
 /// The start of a row.
 #[derive(Clone, Copy, Debug, Default)]

@@ -72,10 +72,32 @@ pub struct Outcome {
     pub blocks: Option<BlocksReport>,
     /// The JSON of each report and comparison that the library made.
     pub documents: Vec<String>,
+    /// The set-up and then each phase, if the library measured any. `cache`, `lines`, `routines`
+    /// and `blocks` above are then those of the last part.
+    pub parts: Vec<Part>,
+}
+
+/// The measured windows of one phase of one arm, or the set-up, which is all the rest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    /// The phase's name, numbered if it is repeated. The set-up has none.
+    pub phase: Option<String>,
+    /// The arm's name, if the phase was part of a comparison.
+    pub arm: Option<String>,
+    /// What each thread did in this part, if anything.
+    pub threads: Vec<ThreadOutcome>,
+    /// The caches' counts.
+    pub cache: CacheReport,
+    /// The shared lines.
+    pub lines: LinesReport,
+    /// The call stacks, if they were kept.
+    pub routines: Option<RoutinesReport>,
+    /// The basic blocks, if they were kept.
+    pub blocks: Option<BlocksReport>,
 }
 
 /// One thread.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadOutcome {
     /// Its number and name, for messages.
     pub name: String,

@@ -6,6 +6,7 @@ use anyhow::Result;
 use coretally_trace::{Mapping, Names, Recording, find_module_list};
 
 use super::options::ModelOptions;
+use crate::documents::model::PartFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Input {
@@ -17,6 +18,8 @@ pub(crate) struct Input {
     /// An ELF file or the output of `nm`, from which addresses get their names; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(super) symbols: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) part: PartFlags,
     #[command(flatten)]
     pub(super) model: ModelOptions,
 }

@@ -92,6 +92,13 @@ impl Input {
     }
 
     fn open(&self) -> Result<Opened<'_>> {
+        match self.open_whole()? {
+            Opened::Modelled(run) => Ok(Opened::Modelled(run.choose(&self.part)?.into())),
+            other => self.part.refuse(self.path.display()).map(|()| other),
+        }
+    }
+
+    fn open_whole(&self) -> Result<Opened<'_>> {
         let trace = |recording| Ok(Opened::Trace(Trace::new(self, recording)?.into()));
         if self.path.is_dir() {
             return trace(Recording::open(&self.path)?);

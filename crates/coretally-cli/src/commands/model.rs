@@ -13,13 +13,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::bench;
-use crate::documents::model::{ModelledRun, Trial, keep_contended};
+use crate::documents::model::{ModelledRun, PartFlags, Trial, keep_contended};
 use crate::failure::wrong_usage;
 use crate::input::machine::load_described;
 use crate::input::saved::Kind;
 use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
+use crate::model::parts::for_each_part;
 use crate::model::setup::Settings;
+use crate::model::side_by_side::side_by_side;
 use crate::model::{harness, naming, probe, workloads};
 use crate::output::{Output, check_named_for_json, tell};
 
@@ -46,6 +48,8 @@ pub(crate) struct Model {
     target: Target,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten, next_help_heading = "What to show")]
+    part: PartFlags,
     #[command(subcommand)]
     built_in: Option<BuiltIn>,
 }
@@ -96,18 +100,21 @@ impl Model {
         }
         let cut_short = naming::describe_stop(&outcome, &program, &setup);
         let mut trials = vec![trial(&setup, &outcome)];
-        for setup in self.further_setups(&setup).filter(|_| cut_short.is_none()) {
-            let further = run_once(&launch, &setup, Stdout::Dropped)?;
-            if let Some(message) = naming::describe_stop(&further, &program, &setup) {
+        let further = Vec::from_iter(self.further_setups(&setup).filter(|_| cut_short.is_none()));
+        trials.extend(side_by_side(&further, |setup| {
+            let outcome = run_once(&launch, setup, Stdout::Dropped)?;
+            if let Some(message) = naming::describe_stop(&outcome, &program, setup) {
                 bail!("with seed {}, {message}", setup.seed);
             }
-            trials.push(trial(&setup, &further));
-        }
-        if self.save.is_none() {
-            // Only `lines --all` shows the others, and their names can take megabytes.
-            keep_contended(&mut outcome.lines, outcome.threads.len());
-        }
-        naming::name_all(&mut outcome, &program)?;
+            Ok(trial(setup, &outcome))
+        })?);
+        for_each_part(&mut outcome, |outcome| {
+            if self.save.is_none() {
+                // Only `lines --all` shows the others, and their names can take megabytes.
+                keep_contended(&mut outcome.lines, outcome.threads.len());
+            }
+            naming::name_all(outcome, &program)
+        })?;
 
         let reports = outcome
             .documents
@@ -139,6 +146,8 @@ impl Model {
             cache: outcome.cache,
             routines: outcome.routines,
             blocks: outcome.blocks,
+            parts: outcome.parts,
+            scope: String::new(),
             costs: setup.costs,
             machine,
             source: Source::Modelled,
@@ -156,7 +165,7 @@ impl Model {
             // A blank line separates the summary from the program's own output.
             let _ = writeln!(std::io::stderr());
         }
-        output.emit(&run)?;
+        output.emit(&run.choose_if_asked(&self.part)?)?;
         if let Some(path) = &self.save {
             let views = "`lines`, `routines`, `blocks`, `cache` and `report` show more detail from";
             tell("note", &format!("{views} {}", path.display()));
@@ -231,13 +240,16 @@ fn run_once(launch: &Launch, setup: &Setup, stdout: Stdout) -> Result<Outcome> {
 }
 
 fn trial(setup: &Setup, outcome: &Outcome) -> Trial {
-    let (counts, dram) = (&outcome.lines.summary.counts, &outcome.cache.dram);
+    let counts = || outcome.threads.iter().map(|thread| &thread.counts);
+    let parts = outcome.parts.iter().map(|part| part.cache.dram_bytes());
     Trial {
         seed: setup.seed,
         load_overlap: setup.overlap,
         elapsed_cycles: outcome.elapsed_cycles,
-        local_transfers: counts.local_transfers,
-        remote_transfers: counts.remote_transfers,
-        dram_bytes: dram.iter().map(|c| c.read_bytes + c.written_bytes).sum(),
+        local_transfers: counts().map(|counts| counts.local_transfers).sum(),
+        remote_transfers: counts().map(|counts| counts.remote_transfers).sum(),
+        dram_bytes: parts
+            .reduce(u64::saturating_add)
+            .unwrap_or(outcome.cache.dram_bytes()),
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use coretally::{Comparison, Report};
 
 use crate::documents::matrix::Matrix;
-use crate::documents::model::ModelledRun;
+use crate::documents::model::{ModelledRun, PartFlags};
 use crate::documents::profile::ProfiledRun;
 use crate::documents::views::{
     blocks::BlocksView, cache::CacheView, lines::LinesView, routines::RoutinesView,
@@ -22,6 +22,8 @@ pub(crate) struct Render {
     /// as a share of what that chip can reach
     #[arg(long, value_name = "FILE")]
     matrix: Option<PathBuf>,
+    #[command(flatten)]
+    part: PartFlags,
 }
 
 type Renderer = fn(&Saved, &Output) -> Result<()>;
@@ -47,6 +49,10 @@ impl Render {
     pub(super) fn run(self, output: &Output) -> Result<()> {
         output.check_not_input(&[&self.file])?;
         let saved = Saved::open(&self.file)?;
+        if saved.kind() == ModelledRun::KIND && self.matrix.is_none() {
+            return output.emit(&saved.parse::<ModelledRun>()?.choose_if_asked(&self.part)?);
+        }
+        self.part.refuse(self.file.display())?;
         let Some(path) = &self.matrix else {
             return saved.choose(KINDS)?(&saved, output);
         };

@@ -11,6 +11,8 @@ use std::ops::Range;
 /// The bytes in a page. Huge pages are not modelled.
 pub const PAGE_SIZE: u64 = 4096;
 
+pub(super) type Traffic = FxHashMap<(ChipId, NodeId), DramTraffic>;
+
 #[derive(Clone, Copy, Debug)]
 struct Home {
     node: Compact<NodeId>,
@@ -24,7 +26,7 @@ pub(crate) struct Memory {
     placement: Placement,
     line_size: u64,
     homes: FxHashMap<u64, Home>,
-    traffic: FxHashMap<(ChipId, NodeId), DramTraffic>,
+    pub(super) traffic: Traffic,
     /// `None` until [`Self::write_backs`] is first called.
     write_backs: Option<Vec<NodeId>>,
 }

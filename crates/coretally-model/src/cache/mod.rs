@@ -11,6 +11,7 @@ mod hierarchy;
 mod level;
 mod line_map;
 mod memory;
+mod parts;
 mod private;
 mod replacement;
 mod report;
@@ -24,6 +25,7 @@ mod ways;
 
 pub use hierarchy::Hierarchy;
 pub use memory::PAGE_SIZE;
+pub use parts::SavedCounts;
 pub(crate) use private::OwnCaches;
 pub use private::PrivateHit;
 pub use report::{

@@ -143,6 +143,15 @@ pub struct DramTraffic {
 }
 
 impl CacheReport {
+    /// The bytes that were read from DRAM or written to it.
+    pub fn dram_bytes(&self) -> u64 {
+        let each = self
+            .dram
+            .iter()
+            .flat_map(|c| [c.read_bytes, c.written_bytes]);
+        each.fold(0, u64::saturating_add)
+    }
+
     /// Labels the L1 caches as data caches, for a run that modelled no instruction fetches.
     pub fn mark_as_data_only(&mut self) {
         let first_levels = self.caches.iter_mut().filter(|cache| cache.level == 1);

@@ -11,6 +11,7 @@ mod dram;
 mod jitter;
 mod machine;
 mod pages;
+mod parts;
 mod policy;
 mod spec;
 mod thread;

@@ -76,6 +76,11 @@ impl Profile {
         self.nodes[at.stack as usize].calls += 1;
     }
 
+    /// Like `call`, for a function that was entered before this profile began to follow the thread.
+    pub fn resume(&mut self, at: &mut Position, pc: u64) {
+        at.stack = self.child(at.stack, pc);
+    }
+
     /// Enters a basic block. They are numbered from 1, with no large gaps.
     #[inline]
     pub fn enter_block(&mut self, at: &mut Position, number: u32, pc: u64, time: Time) {

@@ -4,12 +4,13 @@
 use std::ffi::c_void;
 use std::slice;
 
-use coretally_core::probe::{MakeJson, ReadWords, Row};
+use coretally_core::probe::{MakeJson, ReadWords, Register, Row};
 use coretally_model::timing::Overlap;
 
 use crate::executor::enter;
 
 const _: [ReadWords; 2] = [coretally_v1_read, coretally_v1_read_others];
+const _: [Register; 2] = [coretally_v1_arm, coretally_v1_phase];
 
 /// The modelled clock rate in GHz, or 0 if the calling thread is not modelled.
 #[unsafe(no_mangle)]
@@ -91,5 +92,43 @@ unsafe extern "C" fn coretally_v1_keep(make: MakeJson, argument: *mut c_void) {
 extern "C" fn coretally_v1_clean() {
     if let Some(mut sim) = enter() {
         sim.clean_caches();
+    }
+}
+
+/// Registers an arm of a comparison, and returns its number, which is never 0.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coretally_v1_arm(name: *const u8, length: usize) -> u64 {
+    // SAFETY: the library passes a string's pointer and length.
+    let name = unsafe { slice::from_raw_parts(name, length) };
+    enter().map_or(0, |mut sim| {
+        sim.parts.add_arm(&String::from_utf8_lossy(name)) as u64
+    })
+}
+
+/// Starts a round of an arm, or with 0 ends the round that was started last.
+#[unsafe(no_mangle)]
+extern "C" fn coretally_v1_round(arm: u64, is_timed: bool) {
+    match enter() {
+        Some(mut sim) if arm == 0 => sim.parts.end_round(),
+        Some(mut sim) => sim.parts.start_round(arm as usize, is_timed),
+        None => {}
+    }
+}
+
+/// Registers a phase that is about to start, and returns its number.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coretally_v1_phase(name: *const u8, length: usize) -> u64 {
+    // SAFETY: the library passes a string's pointer and length.
+    let name = unsafe { slice::from_raw_parts(name, length) };
+    enter().map_or(0, |mut sim| {
+        sim.add_phase(&String::from_utf8_lossy(name)) as u64
+    })
+}
+
+/// Opens the calling thread's window in a phase, or with 0 closes it.
+#[unsafe(no_mangle)]
+extern "C" fn coretally_v1_window(phase: u64) {
+    if let Some(mut sim) = enter() {
+        sim.set_window(phase as usize);
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod fast_path;
 mod memory;
 mod outcome;
 mod owners;
+mod parts;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -26,6 +27,7 @@ use self::allocations::Allocations;
 use self::fast_path::{FastPath, GROUPS, LINE_SHIFT};
 pub(crate) use self::memory::RawAccess;
 use self::owners::Owners;
+use self::parts::Parts;
 pub(crate) use self::thread::Thread;
 use crate::protocol::Setup;
 use crate::scheduler::{Scheduler, Tid};
@@ -50,6 +52,8 @@ pub(crate) struct Simulator {
     start_of_turn: Time,
     /// The time that is left for all threads together.
     budget: Time,
+    /// `lines`, `profile` and the counts beside them are those of the running thread's part.
+    pub(crate) parts: Parts,
     lines: Lines,
     /// How many loads, and how many stores, have been passed to `lines`.
     seen_by_lines: [u64; 2],
@@ -108,6 +112,7 @@ impl Simulator {
             end_of_turn: Time::default(),
             start_of_turn: Time::default(),
             budget: time(setup.max_cycles as f64),
+            parts: Parts::new(&setup),
             lines: Lines::new(setup.machine.hierarchy.line_size),
             seen_by_lines: [0; 2],
             private_l2_hits: [0; 2],

@@ -1,12 +1,15 @@
 //! Builds the results of the run.
 
+use std::collections::BTreeSet;
 use std::mem;
 
+use coretally_model::CoreId;
 use coretally_model::timing::Counts;
 use coretally_model::views::lines::{LineOrder, Lines, Operation};
 
 use super::{Simulator, Thread};
-use crate::protocol::{Outcome, Stop};
+use crate::protocol::{Outcome, Part, Stop, ThreadOutcome};
+use crate::scheduler::Tid;
 
 /// A detailed run keeps every shared line if there are at most this many.
 const MAX_LINES: usize = 2_000;
@@ -19,8 +22,41 @@ impl Simulator {
         load_bias: u64,
         is_repeatable: bool,
     ) -> Outcome {
+        let mut parts = self.finish_parts();
+        let shared_lines = parts.iter().flat_map(|part| &part.lines.lines);
+        let owners = shared_lines
+            .flat_map(|line| line.sites.iter().filter_map(|site| site.owner))
+            .map(|id| (id, self.owners.describe(id, &self.allocations)))
+            .collect();
+        let last = match parts.len() {
+            1 => parts.remove(0),
+            count => parts[count - 1].clone(),
+        };
+        let clocks = self.threads().map(|thread| thread.timed.clock);
+        Outcome {
+            stop,
+            load_bias,
+            is_repeatable,
+            threads: self.threads().map(Thread::outcome).collect(),
+            elapsed_cycles: clocks.max().unwrap_or_default().cycles(),
+            owners,
+            routines: last.routines,
+            blocks: last.blocks,
+            documents: mem::take(&mut self.documents),
+            cache: last.cache,
+            lines: last.lines,
+            parts,
+        }
+    }
+
+    /// The views of the part that is being counted into.
+    pub(super) fn finish_part(
+        &mut self,
+        threads: Vec<ThreadOutcome>,
+        cores: BTreeSet<(Tid, CoreId)>,
+    ) -> Part {
         let total = |of: fn(&Counts) -> u64| -> u64 {
-            self.threads().map(|thread| of(&thread.timed.counts)).sum()
+            threads.iter().map(|thread| of(&thread.counts)).sum()
         };
         let (loads, stores) = (total(|c| c.loads), total(|c| c.stores));
         let atomics = total(|counts| counts.atomics);
@@ -37,29 +73,19 @@ impl Simulator {
 
         let mut cache = self.machine.hierarchy().report();
         cache.mark_as_data_only();
-        for core in self.threads().flat_map(|thread| &thread.cores) {
+        for (_, core) in cores {
             cache.cores[core.index()].threads += 1;
         }
         let levels = cache.caches.iter().map(|cache| cache.level).max();
-        let clocks = self.threads().map(|thread| thread.timed.clock);
-        Outcome {
-            stop,
-            load_bias,
-            is_repeatable,
-            threads: self.threads().map(Thread::outcome).collect(),
-            elapsed_cycles: clocks.max().unwrap_or_default().cycles(),
-            owners: lines
-                .lines
-                .iter()
-                .flat_map(|line| line.sites.iter().filter_map(|site| site.owner))
-                .map(|id| (id, self.owners.describe(id, &self.allocations)))
-                .collect(),
+        Part {
+            phase: None,
+            arm: None,
+            threads,
             routines: self
                 .profile
                 .as_ref()
                 .map(|p| p.routines(levels.unwrap_or(1).into())),
             blocks: self.profile.as_ref().map(|profile| profile.blocks()),
-            documents: mem::take(&mut self.documents),
             cache,
             lines,
         }

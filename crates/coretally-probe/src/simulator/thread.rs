@@ -5,6 +5,7 @@ use coretally_model::CoreId;
 use coretally_model::timing::TimedThread;
 use coretally_model::views::Position;
 
+use super::parts::Membership;
 use crate::protocol::{ThreadOutcome, Waiter};
 use crate::scheduler::Tid;
 
@@ -23,6 +24,7 @@ pub(crate) struct Thread {
     pub(super) added_to_cores: Row,
     /// Whether it is left out of the per-core totals.
     pub(super) is_excluded: bool,
+    pub(super) membership: Membership,
     pub(super) frames: Vec<Frame>,
     /// The latest known address in its innermost function.
     pub(crate) pc: u64,

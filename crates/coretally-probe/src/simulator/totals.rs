@@ -20,7 +20,9 @@ impl Simulator {
     /// whether it was kept out before.
     pub(crate) fn set_excluded(&mut self, is_excluded: bool) -> bool {
         self.add_to_core(self.current.id);
-        std::mem::replace(&mut self.current.is_excluded, is_excluded)
+        let was_excluded = std::mem::replace(&mut self.current.is_excluded, is_excluded);
+        self.follow_part();
+        was_excluded
     }
 
     /// Adds what a thread has done since the last call to the totals of its latest core. It must be

@@ -59,6 +59,7 @@ impl Simulator {
             self.current.cores.retain(|&core| core != turn.core);
             self.current.cores.push(turn.core);
         }
+        self.follow_part();
         self.start_of_turn = self.current.timed.clock;
         self.update_horizon();
         self.grant_blocks();

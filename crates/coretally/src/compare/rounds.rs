@@ -16,6 +16,8 @@ const MAX_IDLE_ROUND_PAIRS_IN_A_ROW: usize = 30;
 pub(super) struct Rounds<'a, Run> {
     /// The modelled machine, if the rounds run on one.
     pub(super) model: Option<&'static Model>,
+    /// Its number for each arm.
+    modelled_arms: Vec<u64>,
     /// The phase that the caller named. Without one, each round's last phase is compared.
     phase: Option<&'a str>,
     role: Option<&'a str>,
@@ -34,8 +36,11 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
         names: &[String],
         run: Run,
     ) -> Self {
+        let model = Model::current();
+        let register = |name: &String| Some(model?.add_arm(name));
         Self {
-            model: Model::current(),
+            model,
+            modelled_arms: names.iter().filter_map(register).collect(),
             phase,
             role,
             names: numbered(names.iter().map(String::as_str)),
@@ -103,11 +108,15 @@ impl<'a, E: From<Error>, Run: FnMut(usize, Round) -> Result<Report, E>> Rounds<'
     }
 
     fn round(&mut self, arm: usize, round: Round) -> Result<Option<Sample>, E> {
-        if let Some(model) = self.model {
-            // Otherwise this short round would pay for writing back the other arms' cache lines.
-            model.clean_caches();
-        }
-        let report = (self.run)(arm, round)?;
+        let mut run = || (self.run)(arm, round);
+        let report = match self.model {
+            Some(model) => {
+                // Otherwise this short round would pay for writing back the other arms' cache lines.
+                model.clean_caches();
+                model.round(self.modelled_arms[arm], round == Round::Timed, run)?
+            }
+            None => run()?,
+        };
         let phase = self.phase_of(arm, &report)?;
         let check = report.check_placement(phase);
         match &mut self.tallies[arm] {

@@ -22,6 +22,8 @@ pub(super) fn own_events() -> impl Iterator<Item = String> {
 /// The calling thread's modelled counts at both ends of a window.
 pub(crate) struct ModelledCounters {
     model: &'static Model,
+    /// The model's number for the phase that the window belongs to.
+    pub(crate) phase: u64,
     events: Vec<String>,
     ends: [Vec<u64>; 2],
 }
@@ -31,6 +33,7 @@ impl ModelledCounters {
         let model = Model::current()?;
         Some(Self {
             model,
+            phase: 0,
             events: events.names(),
             ends: [(); 2].map(|()| vec![0; model.read(&mut []).max(Header::WORDS)]),
         })
@@ -39,6 +42,7 @@ impl ModelledCounters {
     /// Takes the reading at the window's start (0) or end (1). Does not allocate.
     pub(crate) fn read(&mut self, end: usize) {
         self.model.read(&mut self.ends[end]);
+        self.model.set_phase([self.phase, 0][end]);
     }
 
     pub(crate) fn readings(&self) -> Vec<EventReading> {

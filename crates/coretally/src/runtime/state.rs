@@ -116,12 +116,13 @@ impl RunState {
         self.meet_with(worker, step, || 0);
     }
 
-    /// Waits for all workers at the start of a phase, before any warm-up.
-    pub(super) fn begin_phase(&self, worker: usize, name: &str) {
+    /// Waits for all workers at the start of a phase, before any warm-up. Returns the number that a
+    /// modelled machine knows the phase by.
+    pub(super) fn begin_phase(&self, worker: usize, name: &str) -> u64 {
         self.meet_with(worker, Step::Phase(name.into()), || {
             self.drain.begin(Limit::Time);
-            0
-        });
+            platform::announce_phase(name)
+        })
     }
 
     /// Waits for all workers, and returns the time at which the window opens. The last to arrive

@@ -72,3 +72,8 @@ pub(crate) fn longest_phase(workers: usize) -> Option<Duration> {
 pub(crate) fn hand_over(json: &dyn Fn() -> String) {
     Model::current().inspect(|model| model.keep(json));
 }
+
+/// Tells the model of a phase that is about to start, and returns the model's number for it.
+pub(crate) fn announce_phase(name: &str) -> u64 {
+    Model::current().map_or(0, |model| model.add_phase(name))
+}

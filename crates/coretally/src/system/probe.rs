@@ -6,7 +6,7 @@ use std::mem::transmute_copy;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use coretally_core::probe::{MakeJson, ReadWords};
+use coretally_core::probe::{MakeJson, ReadWords, Register};
 
 /// `coretally model` sets this variable for its own builds.
 const IS_BUILT_FOR_IT: bool = option_env!("CORETALLY_BUILD_FOR_MODEL").is_some();
@@ -22,6 +22,15 @@ pub(crate) struct Model {
     /// The probe of an older `coretally` command has neither of these.
     read_others: Option<ReadWords>,
     exclude: Option<extern "C" fn(bool) -> bool>,
+    /// Nor does it keep phases apart.
+    parts: Option<Parts>,
+}
+
+struct Parts {
+    arm: Register,
+    round: extern "C" fn(u64, bool),
+    phase: Register,
+    window: extern "C" fn(u64),
 }
 
 /// Whether this process runs on a modelled machine.
@@ -47,6 +56,14 @@ impl Model {
         }
         // SAFETY: the probe never changes the type of a function that has one of these names.
         let model = unsafe {
+            let parts = || {
+                Some(Parts {
+                    arm: function(c"coretally_v1_arm")?,
+                    round: function(c"coretally_v1_round")?,
+                    phase: function(c"coretally_v1_phase")?,
+                    window: function(c"coretally_v1_window")?,
+                })
+            };
             Self {
                 ghz: function(c"coretally_v1_ghz")?,
                 phase_ns: function(c"coretally_v1_phase_ns")?,
@@ -56,6 +73,7 @@ impl Model {
                 keep: function(c"coretally_v1_keep")?,
                 read_others: function(c"coretally_v1_read_others"),
                 exclude: function(c"coretally_v1_exclude"),
+                parts: parts(),
             }
         };
         (model.ghz() > 0.0).then_some(model)
@@ -118,5 +136,40 @@ impl Model {
     /// Keeps the calling thread out of `read_others`, or lets it back in. Tells whether it was out.
     pub(crate) fn exclude(&self, is_excluded: bool) -> bool {
         self.exclude.is_some_and(|exclude| exclude(is_excluded))
+    }
+
+    /// Registers an arm of a comparison, and returns its number.
+    pub(crate) fn add_arm(&self, name: &str) -> u64 {
+        // SAFETY: it reads that many bytes.
+        let add = |parts: &Parts| unsafe { (parts.arm)(name.as_ptr(), name.len()) };
+        self.parts.as_ref().map_or(0, add)
+    }
+
+    /// Calls `run`, whose phases are one round of this arm. An untimed round counts as set-up.
+    pub(crate) fn round<R>(&self, arm: u64, is_timed: bool, run: impl FnOnce() -> R) -> R {
+        struct End<'a>(&'a Parts);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                (self.0.round)(0, false);
+            }
+        }
+
+        let _end = self.parts.as_ref().map(|parts| {
+            (parts.round)(arm, is_timed);
+            End(parts)
+        });
+        run()
+    }
+
+    /// Registers a phase that is about to start, and returns its number.
+    pub(crate) fn add_phase(&self, name: &str) -> u64 {
+        // SAFETY: it reads that many bytes.
+        let add = |parts: &Parts| unsafe { (parts.phase)(name.as_ptr(), name.len()) };
+        self.parts.as_ref().map_or(0, add)
+    }
+
+    /// Counts what the calling thread does from now on towards this phase. 0 is set-up.
+    pub(crate) fn set_phase(&self, phase: u64) {
+        self.parts.iter().for_each(|parts| (parts.window)(phase));
     }
 }

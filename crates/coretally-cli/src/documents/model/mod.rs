@@ -1,5 +1,6 @@
 //! The result of `model`. Its addresses already have names, so it can be read without the program.
 
+mod parts;
 mod summary;
 
 use anyhow::{Context, Result};
@@ -10,9 +11,10 @@ use coretally_model::timing::{Costs, Overlap};
 use coretally_model::views::blocks::BlocksReport;
 use coretally_model::views::lines::LinesReport;
 use coretally_model::views::routines::RoutinesReport;
-use coretally_probe::protocol::ThreadOutcome;
+use coretally_probe::protocol::{Part, ThreadOutcome};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::parts::PartFlags;
 use super::views::origin::{FLOPS, Origin, ViewData};
 
 /// Starting and joining a thread moves some cache lines between cores up to about this many times.
@@ -23,7 +25,7 @@ const INSTRUMENTED: &str = "the modelled code is instrumented, so it is not the 
 const NOT_KEPT: &str =
     "this run did not keep its routines and basic blocks; run it again with --save";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ModelledRun {
     pub(crate) kind: String,
     pub(crate) version: u64,
@@ -38,6 +40,13 @@ pub(crate) struct ModelledRun {
     pub(crate) cache: CacheReport,
     pub(crate) routines: Option<RoutinesReport>,
     pub(crate) blocks: Option<BlocksReport>,
+    /// The set-up and each phase, if the program measured any. The four views above are then those
+    /// of the last part only; see `choose`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) parts: Vec<Part>,
+    /// Which part this is, as a sentence, if one was chosen.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) scope: String,
     pub(crate) costs: Costs,
     pub(crate) machine: Machine,
     pub(crate) source: Source,
@@ -48,7 +57,7 @@ pub(crate) struct ModelledRun {
 }
 
 /// The totals of one run of the program.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub(crate) seed: u64,
     pub(crate) load_overlap: Overlap,
@@ -81,9 +90,10 @@ impl ModelledRun {
             .first()
             .map(|trial| format!(", with seed {}", trial.seed));
         let description = format!(
-            "Modelled on {}{}.",
+            "Modelled on {}{}.{}",
             self.machine.summary(),
-            seed.unwrap_or_default()
+            seed.unwrap_or_default(),
+            self.scope
         );
         let mut origin = Origin::new(self.command.join(" "), description, self.source);
         origin.warn(&self.warnings);

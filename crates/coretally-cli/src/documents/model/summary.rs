@@ -20,6 +20,17 @@ const USUAL_LINES: usize = 5;
 /// The first contended cache line is always shown. The others need this share of all transfers.
 const MAJOR_SHARE: f64 = 0.02;
 
+type Column = (&'static str, fn(&Counts) -> u64);
+pub(super) const COUNTS: [Column; 7] = [
+    ("loads", |counts| counts.loads),
+    ("stores", |counts| counts.stores),
+    ("atomics", |counts| counts.atomics),
+    ("L1 misses", |counts| counts.l1_misses),
+    ("LLC misses", |counts| counts.llc_misses),
+    ("local transfers", |counts| counts.local_transfers),
+    ("remote transfers", |counts| counts.remote_transfers),
+];
+
 impl Document for ModelledRun {
     const TITLE: &'static str = "A modelled run";
 
@@ -35,8 +46,17 @@ impl Document for ModelledRun {
                 Err(cause) => outline.text(format!("One of its reports cannot be shown: {cause}.")),
             }
         }
-        outline.heading("The whole program");
+        outline.heading(match (&self.parts[..], &*self.scope) {
+            ([], "") => "The whole program",
+            ([], _) => "One part of the program",
+            _ => "The parts of the program",
+        });
         outline.parts.extend(self.origin().outline().parts);
+        if !self.parts.is_empty() {
+            self.add_parts(&mut outline);
+            self.add_cycles(&mut outline);
+            return outline;
+        }
         outline.table(self.counts());
         outline.heading("DRAM traffic");
         outline.table(dram_table(&self.cache.dram, "", |cell| {
@@ -54,27 +74,17 @@ impl Document for ModelledRun {
 
 impl ModelledRun {
     fn counts(&self) -> Table {
-        type Column = (&'static str, fn(&Counts) -> u64);
-        let columns: [Column; 7] = [
-            ("loads", |counts| counts.loads),
-            ("stores", |counts| counts.stores),
-            ("atomics", |counts| counts.atomics),
-            ("L1 misses", |counts| counts.l1_misses),
-            ("LLC misses", |counts| counts.llc_misses),
-            ("local transfers", |counts| counts.local_transfers),
-            ("remote transfers", |counts| counts.remote_transfers),
-        ];
         let total = |(_, of): Column| {
             let each = self.threads.iter().map(|thread| of(&thread.counts));
             count(each.fold(0, u64::saturating_add))
         };
-        let mut table = Table::new([""].into_iter().chain(columns.map(|(title, _)| title)));
+        let mut table = Table::new([""].into_iter().chain(COUNTS.map(|(title, _)| title)));
         let threads = counted(self.threads.len(), "thread");
-        table.row([threads].into_iter().chain(columns.map(total)));
+        table.row([threads].into_iter().chain(COUNTS.map(total)));
         table
     }
 
-    fn add_lines(&self, outline: &mut Outline) {
+    pub(super) fn add_lines(&self, outline: &mut Outline) {
         let least = contended_from(self.threads.len());
         let is_contended = |line: &&Line| line.counts.transfers() >= least;
         let lines = Vec::from_iter(self.lines.lines.iter().filter(is_contended));

@@ -94,6 +94,12 @@ impl Meter {
         self.events.specs()
     }
 
+    pub(crate) fn begin_phase(&mut self, number: u64) {
+        if let Some(modelled) = &mut self.modelled {
+            modelled.phase = number;
+        }
+    }
+
     /// Reads the stat blocks and regions. `heap` is what the user's code has counted.
     pub(crate) fn read_counts(&mut self, heap: HeapCounts) {
         self.blocks_before = read_blocks(heap);

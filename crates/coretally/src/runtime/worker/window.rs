@@ -37,7 +37,8 @@ impl Worker {
                      so measure one after the other"
                 )));
             }
-            self.state.begin_phase(self.index, name);
+            let phase = self.state.begin_phase(self.index, name);
+            self.meter.borrow_mut().begin_phase(phase);
             if let Some(page_audit) = &self.state.plan.audit.pages {
                 page_audit.open();
             }

@@ -1,0 +1,24 @@
+//! Keeps the counts of several parts of one run apart.
+
+use super::{Counts, TimedMachine};
+use crate::cache::SavedCounts;
+
+impl TimedMachine {
+    /// Exchanges the counts of the caches and of memory for `saved`.
+    pub fn swap_counts(&mut self, saved: &mut SavedCounts) {
+        self.hierarchy.swap_counts(saved);
+    }
+}
+
+impl Counts {
+    /// Adds what was counted between two readings of other counts.
+    pub fn add_between(&mut self, earlier: &Self, later: &Self) {
+        macro_rules! add {
+            ($($field:ident)*) => {
+                *self = Self { $($field: self.$field + later.$field - earlier.$field),* }
+            };
+        }
+        add!(blocks loads stores atomics l1_misses split_misses llc_accesses llc_misses
+            local_transfers remote_transfers page_faults);
+    }
+}
