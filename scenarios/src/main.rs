@@ -3,6 +3,7 @@
 
 mod answers;
 mod faults;
+mod layouts;
 mod pages;
 #[cfg(feature = "pairs")]
 mod pairs;
@@ -18,6 +19,7 @@ fn main() {
         ["answers"] => answers::run(),
         ["echo", ref words @ ..] => println!("{words:?}"),
         ["fault", name] => faults::run(name),
+        ["layout", name, padding, turns] => layouts::run(name, padding, turns),
         ["pages"] => pages::run(),
         #[cfg(feature = "pairs")]
         ["pair", name] => pairs::run(name).expect("a comparison"),

@@ -13,6 +13,7 @@ pub mod cache;
 mod event;
 mod ids;
 mod observer;
+pub mod padding;
 pub mod timing;
 pub mod views;
 

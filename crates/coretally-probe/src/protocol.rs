@@ -6,6 +6,7 @@ use coretally_core::CpuId;
 use coretally_core::NodeId;
 use coretally_model::CoreId;
 use coretally_model::cache::CacheReport;
+use coretally_model::padding::Pad;
 use coretally_model::timing::{Costs, Counts, MachineSpec, Overlap};
 use coretally_model::views::blocks::BlocksReport;
 use coretally_model::views::lines::LinesReport;
@@ -45,6 +46,8 @@ pub struct Setup {
     pub max_cycles: u64,
     /// Whether to record call stacks, basic blocks and all shared lines.
     pub in_detail: bool,
+    /// The fields that get lines of their own.
+    pub pads: Vec<Pad>,
 }
 
 /// What happened. Addresses are those of the running program.

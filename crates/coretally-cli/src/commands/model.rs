@@ -13,16 +13,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::bench;
-use crate::documents::model::{ModelledRun, PartFlags, Trial, keep_contended};
+use crate::documents::model::{ModelledRun, PartFlags, Prediction, Trial, keep_contended};
 use crate::failure::wrong_usage;
 use crate::input::machine::load_described;
 use crate::input::saved::Kind;
 use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
+use crate::model::pad::PadFlags;
 use crate::model::parts::for_each_part;
 use crate::model::setup::Settings;
 use crate::model::side_by_side::side_by_side;
-use crate::model::{harness, naming, probe, workloads};
+use crate::model::{harness, line_names, naming, probe, workloads};
 use crate::output::{Output, check_named_for_json, tell};
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
@@ -48,6 +49,8 @@ pub(crate) struct Model {
     target: Target,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    pad: PadFlags,
     #[command(flatten, next_help_heading = "What to show")]
     part: PartFlags,
     #[command(subcommand)]
@@ -108,6 +111,17 @@ impl Model {
             }
             Ok(trial(setup, &outcome))
         })?);
+        let padded_setup = self.pad.setup(&setup, &outcome, &program)?;
+        line_names::name_all(&mut outcome, &program)?;
+        let padded = padded_setup.filter(|_| cut_short.is_none()).map(|setup| {
+            let mut after = run_once(&launch, &setup, Stdout::Dropped)?;
+            if let Some(message) = naming::describe_stop(&after, &program, &setup) {
+                bail!("with --pad, {message}");
+            }
+            line_names::name_all(&mut after, &program)?;
+            Ok(Prediction::new(&self.pad.fields, &outcome, &after))
+        });
+        let padded = padded.transpose()?;
         for_each_part(&mut outcome, |outcome| {
             if self.save.is_none() {
                 // Only `lines --all` shows the others, and their names can take megabytes.
@@ -148,6 +162,8 @@ impl Model {
             blocks: outcome.blocks,
             parts: outcome.parts,
             scope: String::new(),
+            padded,
+            is_cut_short: cut_short.is_some(),
             costs: setup.costs,
             machine,
             source: Source::Modelled,

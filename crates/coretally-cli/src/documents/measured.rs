@@ -4,9 +4,6 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use coretally::{Figure, Machine, Warning};
-use coretally_core::Kind;
-
-use crate::output::Document;
 
 /// Figures with their names in JSON.
 pub(crate) type Figures = Vec<(String, Figure)>;
@@ -15,7 +12,7 @@ pub(crate) type Figures = Vec<(String, Figure)>;
 pub(crate) type Baselines = HashMap<(String, String), String>;
 
 /// A result that `diff` can compare with another of the same kind.
-pub(crate) trait Measured: Kind + Document {
+pub(crate) trait Measured {
     /// The word for its subjects, such as `phase`.
     const SUBJECT: &'static str;
     /// The figure that the gate checks by default.
@@ -39,6 +36,16 @@ pub(crate) trait Measured: Kind + Document {
         Vec::new()
     }
 
+    /// The figures that the gate checks by default.
+    fn main_figures(&self) -> &'static str {
+        Self::MAIN_FIGURE
+    }
+
+    /// How much more than the threshold a figure may rise by, when this is the old result.
+    fn margin(&self, _subject: &str, _figure: &str) -> f64 {
+        0.0
+    }
+
     fn baselines(&self) -> Baselines {
         Baselines::new()
     }
@@ -52,7 +59,7 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub(super) fn new(name: String, figures: Figures) -> Self {
+    pub(crate) fn new(name: String, figures: Figures) -> Self {
         Self {
             name,
             is_role: false,

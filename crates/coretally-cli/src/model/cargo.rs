@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::embedded::cannot_write;
+use super::sections::script_in;
 
 /// Rust's own linker runs LLVM's sanitizer passes over the whole program, `std` included. They only
 /// insert calls, and the probe supplies the functions.
@@ -248,11 +249,10 @@ impl Found<'_> {
         // `-l` links the probe before libc, so the probe's functions replace libc's.
         command.args(["--", "-Clinker-plugin-lto", "-ldylib=coretally_probe"]);
         command.arg(joined("-Lnative=", probe_folder));
-        for flag in LINKER_FLAGS
-            .iter()
-            .map(OsString::from)
-            .chain([joined("-rpath=", probe_folder)])
-        {
+        for flag in LINKER_FLAGS.iter().map(OsString::from).chain([
+            joined("-rpath=", probe_folder),
+            joined("--script=", script_in(probe_folder)?),
+        ]) {
             command
                 .arg("-Clink-arg=-Xlinker")
                 .arg(joined("-Clink-arg=", flag));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs, io};
@@ -50,7 +50,9 @@ impl Launch<'_> {
         let folder = folder.path();
         fs::write(folder.join(SETUP_FILE), serde_json::to_vec(setup)?)?;
         let mut command = Command::new(&self.program.path);
-        command.args(self.arguments);
+        // A program copies its arguments to the heap, where the length of its path would move what
+        // follows.
+        command.arg0(&self.program.name).args(self.arguments);
         if let Some(package) = &self.program.bench_folder {
             command.arg("--bench").current_dir(package);
         }

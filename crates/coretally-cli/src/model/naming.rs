@@ -6,39 +6,16 @@ use anyhow::Result;
 use coretally_core::units::count;
 use coretally_model::views::{Address, Name};
 use coretally_probe::protocol::{Outcome, Setup, Stop, Waiter};
-use coretally_trace::{Fields, Mapping, Names, is_standard_source};
+use coretally_trace::{Mapping, Names, is_standard_source};
 
 use super::cargo::Program;
 
 /// How many threads of a deadlock are described.
 const MAX_WAITERS: usize = 16;
 
+/// Names the routines and the basic blocks. `line_names` names the lines.
 pub(crate) fn name_all(outcome: &mut Outcome, program: &Program) -> Result<()> {
     let mut names = names(outcome, program);
-    let Outcome { lines, owners, .. } = outcome;
-    if !lines.lines.is_empty() {
-        Fields::with(
-            &program.path,
-            outcome.load_bias,
-            owners.values(),
-            |fields| {
-                for line in &mut lines.lines {
-                    let mut data = BTreeMap::new();
-                    for site in &mut line.sites {
-                        let (address, owner) = (site.data.address, site.owner);
-                        let owned = || {
-                            fields.name(address, owner.and_then(|id| owners.get(&id)), &mut names)
-                        };
-                        site.data = data.entry((address, owner)).or_insert_with(owned).clone();
-                    }
-                    line.merge_sites_by_name();
-                    for site in &mut line.sites {
-                        site.code = names.name(None, site.code.address);
-                    }
-                }
-            },
-        )?;
-    }
     for block in outcome.blocks.iter_mut().flat_map(|b| &mut b.blocks) {
         block.code = names.name(None, block.address);
     }
@@ -110,7 +87,7 @@ fn describe(waiter: &Waiter, names: &mut Names) -> String {
     )
 }
 
-fn names(outcome: &Outcome, program: &Program) -> Names {
+pub(super) fn names(outcome: &Outcome, program: &Program) -> Names {
     let bytes = program.path.metadata().map_or(0, |file| file.len());
     Names::new(vec![Mapping {
         process: None,

@@ -75,6 +75,7 @@ impl Settings {
             phase_cycles: self.phase_cycles.unwrap_or(PHASE_CYCLES),
             max_cycles: self.max_cycles.unwrap_or(MAX_CYCLES),
             in_detail,
+            pads: Vec::new(),
         })
     }
 }

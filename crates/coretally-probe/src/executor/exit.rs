@@ -43,7 +43,7 @@ pub(super) fn path(file: &str) -> PathBuf {
     FOLDER.wait().join(file)
 }
 
-fn load_bias() -> u64 {
+pub(super) fn load_bias() -> u64 {
     /// The first object that libc lists is the program itself.
     unsafe extern "C" fn first(
         object: *mut libc::dl_phdr_info,

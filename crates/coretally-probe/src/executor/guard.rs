@@ -117,12 +117,11 @@ impl Guard {
         let (mut address, end) = (whole.address, whole.address.saturating_add(whole.size));
         let misses_before = self.current.timed.counts.l1_misses;
         while address < end {
-            let size = ((address | (self.line_size() - 1)) - address + 1).min(end - address);
-            let piece = RawAccess {
+            let piece = self.divert(RawAccess {
                 address,
-                size,
+                size: end - address,
                 ..whole
-            };
+            });
             if !self.try_uncontended_hit(piece) {
                 self.await_turn();
                 let before = self.current.timed.clock;
@@ -130,7 +129,7 @@ impl Guard {
                 self.await_turn();
                 self.serve(piece, arrival, before);
             }
-            address += size;
+            address += piece.size;
         }
         let counts = &mut self.current.timed.counts;
         counts.split_misses += (counts.l1_misses - misses_before).saturating_sub(1);

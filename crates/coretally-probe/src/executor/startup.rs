@@ -4,7 +4,7 @@ use std::error::Error;
 use std::ffi::{c_char, c_int};
 use std::{env, fs, mem, panic};
 
-use super::exit::{FOLDER, IS_REPEATABLE, fail, path, write_outcome};
+use super::exit::{FOLDER, IS_REPEATABLE, fail, load_bias, path, write_outcome};
 use super::{guard, stack, watchdog};
 use crate::protocol::{FOLDER_VARIABLE, SETUP_FILE};
 use crate::simulator::Simulator;
@@ -47,7 +47,8 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
 
 fn open() -> Result<(), Box<dyn Error>> {
     let setup = serde_json::from_slice(&fs::read(path(SETUP_FILE))?)?;
-    let sim = Simulator::new(setup)?;
+    let mut sim = Simulator::new(setup)?;
+    sim.start_padding(load_bias());
     watchdog::start()?;
     guard::open(sim);
     Ok(())

@@ -16,6 +16,7 @@ mod files;
 mod kernel;
 mod libc_calls;
 mod pages;
+mod start;
 mod threads;
 
 /// What a modelled system call returns, or its error number.

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use coretally_model::views::Owner;
+use coretally_model::views::lines::Calls;
 use rustc_hash::FxHashMap;
 
-/// How many calls are kept for an allocation. A `Vec` allocates four calls below its user's code.
-pub(super) const CALLS: usize = 6;
 /// `malloc` aligns every allocation to this.
 const ALIGNMENT: u64 = 16;
 /// An allocation up to this size is found by trying each address where it could start.
@@ -24,13 +23,13 @@ pub(super) struct Allocation {
 pub(super) struct Allocations {
     small: FxHashMap<u64, Allocation>,
     large: BTreeMap<u64, Allocation>,
-    sites: Vec<[u64; CALLS]>,
-    site_positions: FxHashMap<[u64; CALLS], usize>,
+    sites: Vec<Calls>,
+    site_positions: FxHashMap<Calls, usize>,
 }
 
 impl Allocations {
     /// Calls that are not known are 0.
-    pub(super) fn add(&mut self, address: u64, size: u64, calls: [u64; CALLS]) {
+    pub(super) fn add(&mut self, address: u64, size: u64, calls: Calls) {
         let site = *self.site_positions.entry(calls).or_insert_with(|| {
             self.sites.push(calls);
             self.sites.len() - 1

@@ -1,7 +1,6 @@
 //! The running thread's basic blocks, calls and allocations.
 
 use super::Simulator;
-use super::allocations::CALLS;
 use super::thread::Frame;
 
 impl Simulator {
@@ -12,7 +11,11 @@ impl Simulator {
         if let Some(profile) = &mut self.profile {
             profile.enter_block(&mut self.current.position, number, pc, self.delays.block);
         }
-        self.grant_blocks() && self.is_turn_over()
+        if !self.grant_blocks() {
+            return false;
+        }
+        self.start_burst();
+        self.is_turn_over()
     }
 
     #[inline(always)]
@@ -38,6 +41,9 @@ impl Simulator {
         if let Some(profile) = &mut self.profile {
             profile.call(&mut self.current.position, pc);
         }
+        if let Some(padding) = &mut self.watch.padding {
+            padding.entered(pc, sp);
+        }
     }
 
     #[inline(always)]
@@ -45,22 +51,20 @@ impl Simulator {
         if let Some(frame) = self.current.frames.pop() {
             self.current.position = frame.callers_position;
             self.current.pc = frame.called_at;
+            if let Some(padding) = &mut self.watch.padding {
+                padding.released(frame.sp);
+            }
         }
     }
 
     /// Records that the code at `pc` has allocated memory.
     pub(crate) fn allocated(&mut self, address: u64, size: u64, pc: u64) {
-        let callers = self
-            .current
-            .frames
-            .iter()
-            .rev()
-            .map(|frame| frame.called_at);
-        let mut calls = [0; CALLS];
-        calls
-            .iter_mut()
-            .zip([pc].into_iter().chain(callers))
-            .for_each(|(to, pc)| *to = pc);
+        let mut calls = self.current.calls();
+        calls.rotate_right(1);
+        calls[0] = pc;
+        if let Some(padding) = &mut self.watch.padding {
+            padding.allocated(address, size, &calls);
+        }
         self.allocations.add(address, size, calls);
         self.work(self.delays.library_call);
     }
@@ -68,6 +72,9 @@ impl Simulator {
     /// Forgets an allocation, and returns the size that was asked for.
     pub(crate) fn freed(&mut self, address: u64) -> Option<u64> {
         self.work(self.delays.library_call);
+        if let Some(padding) = &mut self.watch.padding {
+            padding.released(address);
+        }
         self.allocations.remove(address)
     }
 }

@@ -3,8 +3,7 @@
 use coretally_model::timing::Time;
 use coretally_model::{Access, AccessKind, ServedBy, ThreadId};
 
-use super::Simulator;
-use crate::scheduler::Tid;
+use super::{Simulator, watch};
 
 /// An access, or the part of one that lies in one line.
 #[derive(Clone, Copy)]
@@ -23,6 +22,7 @@ impl Simulator {
         let (line, before) = (self.machine.line(address), self.current.timed.clock);
         if line == self.machine.line(address.wrapping_add(size - 1))
             && !self.machine.may_be_shared(line)
+            && !self.is_watched()
             && let Some(hit) = self
                 .machine
                 .try_private(&mut self.current.timed, line, kind)
@@ -75,6 +75,7 @@ impl Simulator {
     /// loads one contended address again and again, with no other access between, is charged for
     /// one.
     pub(crate) fn poll(&mut self, pc: u64, address: u64) {
+        let address = self.watch.padded_address(address);
         let counts = &self.current.timed.counts;
         let accesses = counts.loads + counts.stores;
         if std::mem::replace(&mut self.current.latest_poll, (pc, address, accesses + 1))
@@ -110,15 +111,16 @@ impl Simulator {
     fn record(&mut self, access: &Access, served: ServedBy, before: Time) {
         let line = self.machine.line(access.address);
         let may_be_shared = self.machine.may_be_shared(line);
+        let may_repeat = !may_be_shared && !self.is_watched();
         self.fast_path
-            .allow_repeats(line, (!may_be_shared).then_some(access.kind.writes()));
-        let thread = |id: Tid| match id == self.current.id {
-            true => Some(&*self.current),
-            false => self.threads.get(id.0).map(|thread| &**thread),
-        };
-        let owner = || self.owners.find(access.address, &self.allocations, thread);
+            .allow_repeats(line, may_repeat.then_some(access.kind.writes()));
+        let thread = |id| watch::thread(&self.current, &self.threads, id);
+        let address = self.watch.real_address(access.address);
+        let owner = || self.owners.find(address, &self.allocations, thread);
         self.lines
-            .add_once_shared(access, served, may_be_shared, owner);
+            .add_once_shared(access, served, may_be_shared, owner, || {
+                self.current.calls()
+            });
         self.seen_by_lines[usize::from(access.kind.writes())] += 1;
         self.profile_access(access.kind, served, before);
     }

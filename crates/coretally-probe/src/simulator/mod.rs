@@ -12,6 +12,7 @@ mod tests;
 mod thread;
 mod totals;
 mod turns;
+mod watch;
 
 use std::collections::VecDeque;
 
@@ -29,6 +30,7 @@ pub(crate) use self::memory::RawAccess;
 use self::owners::Owners;
 use self::parts::Parts;
 pub(crate) use self::thread::Thread;
+use self::watch::Watch;
 use crate::protocol::Setup;
 use crate::scheduler::{Scheduler, Tid};
 
@@ -60,6 +62,7 @@ pub(crate) struct Simulator {
     /// How many of the other loads and stores missed the L1 cache and hit the L2.
     private_l2_hits: [u64; 2],
     owners: Owners,
+    watch: Watch,
     core_totals: Vec<Row>,
     allocations: Allocations,
     profile: Option<Profile>,
@@ -117,6 +120,7 @@ impl Simulator {
             seen_by_lines: [0; 2],
             private_l2_hits: [0; 2],
             owners: Owners::default(),
+            watch: Watch::default(),
             core_totals: setup.cpus.iter().map(empty_row).collect(),
             allocations: Allocations::default(),
             profile: setup.in_detail.then(Profile::default),

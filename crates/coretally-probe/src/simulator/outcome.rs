@@ -5,7 +5,7 @@ use std::mem;
 
 use coretally_model::CoreId;
 use coretally_model::timing::Counts;
-use coretally_model::views::lines::{LineOrder, Lines, Operation};
+use coretally_model::views::lines::{Lines, Operation};
 
 use super::{Simulator, Thread};
 use crate::protocol::{Outcome, Part, Stop, ThreadOutcome};
@@ -23,9 +23,9 @@ impl Simulator {
         is_repeatable: bool,
     ) -> Outcome {
         let mut parts = self.finish_parts();
-        let shared_lines = parts.iter().flat_map(|part| &part.lines.lines);
-        let owners = shared_lines
-            .flat_map(|line| line.sites.iter().filter_map(|site| site.owner))
+        let owned = parts.iter().flat_map(|part| part.lines.owned());
+        let owners = owned
+            .filter_map(|(_, owner)| owner)
             .map(|id| (id, self.owners.describe(id, &self.allocations)))
             .collect();
         let last = match parts.len() {
@@ -66,7 +66,10 @@ impl Simulator {
             lines.add_private_hits(operation, private - missed, missed);
         }
         let keeps_all = self.setup.in_detail && lines.shared_lines() <= MAX_LINES;
-        let mut lines = lines.finish(LineOrder::Total, keeps_all);
+        let mut lines = lines.finish_live(keeps_all);
+        for site in lines.lines.iter_mut().flat_map(|line| &mut line.sites) {
+            site.data.address.0 = self.watch.real_address(site.data.address.0);
+        }
         lines.summary.lines = self.machine.lines_touched();
         lines.summary.locked = Some(atomics);
         lines.complete_homes(|address| self.machine.hierarchy().home(address));

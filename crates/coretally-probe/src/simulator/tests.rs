@@ -11,7 +11,7 @@ use coretally_model::views::Owner;
 use coretally_model::views::lines::Sharing;
 use coretally_model::{CacheId, CoreId};
 
-use super::allocations::{Allocations, CALLS};
+use super::allocations::Allocations;
 use super::fast_path::{GROUPS, LINE_SHIFT, LOADS, STORES};
 use super::{RawAccess, Simulator};
 use crate::protocol::{Setup, Stop};
@@ -51,6 +51,7 @@ fn two_chips() -> (MutexGuard<'static, ()>, Simulator) {
         phase_cycles: MAX_CYCLES,
         max_cycles: MAX_CYCLES,
         in_detail: false,
+        pads: Vec::new(),
     };
     (lock, Simulator::new(setup).unwrap())
 }
@@ -205,7 +206,7 @@ fn a_long_jump_drops_the_frames_that_it_skipped() {
 fn an_allocation_holds_its_own_bytes_until_it_is_freed() {
     for size in [24, 4_096] {
         let mut allocations = Allocations::default();
-        allocations.add(0x1000, size, [0; CALLS]);
+        allocations.add(0x1000, size, [0; 8]);
         let held = [0xfff, 0x1000, 0xfff + size, 0x1000 + size]
             .map(|at| allocations.holding(at).is_some());
         assert_eq!(held, [false, true, true, false]);

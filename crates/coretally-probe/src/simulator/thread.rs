@@ -4,8 +4,10 @@ use coretally_core::probe::{Counts, Header, NodeBytes, Row};
 use coretally_model::CoreId;
 use coretally_model::timing::TimedThread;
 use coretally_model::views::Position;
+use coretally_model::views::lines::Calls;
 
 use super::parts::Membership;
+use super::watch::Burst;
 use crate::protocol::{ThreadOutcome, Waiter};
 use crate::scheduler::Tid;
 
@@ -29,6 +31,7 @@ pub(crate) struct Thread {
     /// The latest known address in its innermost function.
     pub(crate) pc: u64,
     pub(super) position: Position,
+    pub(super) burst: Burst,
     /// Its latest atomic load: the code address, the data address, and its count of accesses then.
     pub(super) latest_poll: (u64, u64, u64),
 }
@@ -60,6 +63,12 @@ impl Thread {
         let calls = self.frames.iter().rev().map(|frame| frame.called_at);
         let innermost = self.frames.last().map(|frame| frame.pc);
         innermost.into_iter().chain(calls).collect()
+    }
+
+    /// The innermost calls that it is in.
+    pub(super) fn calls(&self) -> Calls {
+        let mut frames = self.frames.iter().rev();
+        std::array::from_fn(|_| frames.next().map_or(0, |frame| frame.called_at))
     }
 
     /// The frame on its stack that contains this address.

@@ -51,11 +51,8 @@ pub(super) fn lines(
     let data = name_data(names, &judged, warnings);
     let mut describe =
         |(&key, tally_of_line)| line(names, stacks, &tally.cpus, &data, key, tally_of_line);
-    let mut report = LinesReport {
-        line_size: LINE_BYTES as u32,
-        summary,
-        lines: judged.into_iter().map(&mut describe).collect(),
-    };
+    let lines = judged.into_iter().map(&mut describe).collect();
+    let mut report = LinesReport::new(LINE_BYTES as u32, summary, lines);
     report.rank(LineOrder::Total);
     report
 }
@@ -195,6 +192,10 @@ fn line(
                     ..Address(address + u64::from(offset)).into()
                 },
                 owner: None,
+                lock: None,
+                allocated_at: None,
+                allocated_by: None,
+                calls: Vec::new(),
                 object: object.map(|at| Object {
                     address: Address(at.start),
                     size: at.end.wrapping_sub(at.start),
@@ -226,6 +227,7 @@ fn line(
             _ => Sharing::Both,
         },
         reloads: None,
+        alike: None,
         samples: Some(LineSamples {
             true_sharing: tally.true_sharing,
             false_sharing: tally.false_sharing,

@@ -1,14 +1,12 @@
 //! The names in one ELF file, by the addresses that the file itself uses.
 
 use super::binary::Binary;
+use super::sources::is_dependency_source;
 use super::{Fields, is_standard_source};
 use crate::Result;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
-
-/// Cargo and the system's packages keep the sources of libraries in such folders.
-const LIBRARY_FOLDERS: [&str; 4] = ["/registry/src/", "/git/checkouts/", "/vendor/", "/sysdeps/"];
 
 /// How many bytes are searched backwards for a source line.
 const LINE_REACH: u64 = 64;
@@ -44,7 +42,7 @@ impl SourceFrame {
     /// Whether it belongs neither to a standard library nor to a dependency.
     pub fn is_own(&self) -> bool {
         let file = self.file.as_deref().unwrap_or_default();
-        !self.is_standard() && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
+        !self.is_standard() && !is_dependency_source(file)
     }
 }
 

@@ -10,17 +10,17 @@ mod modules;
 mod sources;
 mod symbols;
 
-pub use fields::{Datum, Fields};
+pub use fields::{Datum, Fields, Holder, NamedData};
 pub use image::{Image, SourceFrame};
 pub use mapping::Mapping;
 pub use modules::{find_module_list, read_module_list};
-pub use sources::is_standard_source;
+pub use sources::{brief_source, is_standard_source};
 
 use crate::{Error, Result};
 use binary::Binary;
 use coretally_model::views::{Address, Name};
 use rustc_hash::FxHashMap;
-use sources::Location;
+use sources::{Location, is_dependency_source};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -112,6 +112,46 @@ impl Names {
             Some(Name { object, ..name })
         });
         named.unwrap_or(unnamed)
+    }
+
+    /// The innermost place in a stack that is in neither a standard library nor a dependency. The
+    /// stack has an address in each function, the innermost first.
+    pub fn own_code(&mut self, stack: impl IntoIterator<Item = u64>) -> Option<Name> {
+        stack.into_iter().find_map(|address| {
+            let (binary, bias) = self.code_at(address)?;
+            let mut places = binary
+                .sources()?
+                .places(address.wrapping_sub(bias))
+                .into_iter();
+            let place = places.find(|place| {
+                place.is_user_code() && !is_dependency_source(&place.file) && place.line.is_some()
+            })?;
+            Some(Name {
+                symbol: place.function,
+                file: Some(place.file),
+                line: place.line,
+                ..Address(address).into()
+            })
+        })
+    }
+
+    /// The addresses of the function that holds this one.
+    fn function_at(&mut self, address: u64) -> Option<Range<u64>> {
+        let (binary, bias) = self.code_at(address)?;
+        let code = binary.symbols.find(address.wrapping_sub(bias))?.range();
+        Some(code.start.wrapping_add(bias)..code.end.wrapping_add(bias))
+    }
+
+    /// The file that is mapped at an address, and its load bias.
+    fn code_at(&mut self, address: u64) -> Option<(Rc<Binary>, u64)> {
+        let mapping = self
+            .mappings
+            .iter()
+            .find(|m| m.range.contains(&address))?
+            .clone();
+        let binary = self.binary(&mapping)?;
+        let bias = binary.bias(&mapping);
+        Some((binary, bias))
     }
 
     /// The address range of every known function, for the routines view.

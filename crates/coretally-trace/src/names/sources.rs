@@ -12,6 +12,34 @@ const LIBRARY_SOURCES: [&str; 4] = [
     "/usr/include/",
 ];
 
+/// Cargo and the system's packages keep the sources of other libraries in such folders.
+const DEPENDENCY_SOURCES: [&str; 4] =
+    ["/registry/src/", "/git/checkouts/", "/vendor/", "/sysdeps/"];
+
+pub(super) fn is_dependency_source(path: &str) -> bool {
+    DEPENDENCY_SOURCES
+        .iter()
+        .any(|folder| path.contains(folder))
+}
+
+/// A source file's name, after its crate's if that is not the user's: `dashmap-5.5.3 lock.rs`. A
+/// `mod.rs` keeps its folder.
+pub fn brief_source(path: &str) -> String {
+    let after = |folder, skipped| path.split_once(folder)?.1.split('/').nth(skipped);
+    // A checkout's folder ends with a hash of its address.
+    let checkout = || Some(after("/git/checkouts/", 0)?.rsplit_once('-')?.0);
+    let package = after("/registry/src/", 1)
+        .or_else(checkout)
+        .or_else(|| after("/rust/deps/", 0))
+        .or_else(|| after("/library/", 0).filter(|_| is_standard_source(path)));
+    let mut parts = path.rsplit('/');
+    let file = match (parts.next().unwrap_or(path), parts.next()) {
+        (file, Some(folder)) if file.starts_with("mod.rs") => format!("{folder}/{file}"),
+        (file, _) => file.into(),
+    };
+    package.map_or(file.clone(), |package| format!("{package} {file}"))
+}
+
 /// Whether a path lies in the sources of a standard library.
 pub fn is_standard_source(path: &str) -> bool {
     LIBRARY_SOURCES.iter().any(|folder| path.contains(folder))
@@ -73,5 +101,36 @@ impl Sources {
                 line: at.line,
             })
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_a_library_is_named_with_its_crate() {
+        for (path, brief) in [
+            ("/app/library/src/main.rs:3", "main.rs:3"),
+            ("/app/src/queue/mod.rs:3", "queue/mod.rs:3"),
+            (
+                "/c/registry/src/index/dashmap-5.5.3/src/lock.rs",
+                "dashmap-5.5.3 lock.rs",
+            ),
+            (
+                "/c/git/checkouts/left-right-1a2b/3c4d/src/read.rs",
+                "left-right read.rs",
+            ),
+            (
+                "/rust/deps/hashbrown-0.16.1/src/raw/mod.rs",
+                "hashbrown-0.16.1 raw/mod.rs",
+            ),
+            (
+                "/rustc/5980/library/core/src/sync/atomic.rs",
+                "core atomic.rs",
+            ),
+        ] {
+            assert_eq!(brief_source(path), brief);
+        }
     }
 }

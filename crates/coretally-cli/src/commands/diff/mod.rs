@@ -7,13 +7,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use coretally::{Comparison, Report};
+use coretally_core::Kind;
 
 use self::side::Side;
 use self::watched::FigureFlags;
+use crate::documents::diff::contention::{self, Contention};
 use crate::documents::diff::gate::Gate;
 use crate::documents::diff::{Difference, changes};
 use crate::documents::matrix::Matrix;
 use crate::documents::measured::Measured;
+use crate::documents::model::ModelledRun;
 use crate::input::share;
 use crate::output::Output;
 
@@ -24,7 +27,7 @@ pub(crate) struct Diff {
     /// The later result, of the same kind, or a folder. Several runs on each side give intervals
     new: PathBuf,
     /// Fail if a checked figure is worse by more than this, such as 5%; 200% means three times as
-    /// bad
+    /// bad [default: no limit, or 10% for modelled runs]
     #[arg(long, value_name = "PERCENT", value_parser = share::parse_percent)]
     threshold: Option<f64>,
     #[command(flatten)]
@@ -41,11 +44,12 @@ const KINDS: &[(&str, Differ)] = &[
     kind::<Comparison>(),
     kind::<coretally_suite::Results>(),
     kind::<Matrix>(),
+    (ModelledRun::KIND, Diff::between_modelled),
 ];
 
-const fn kind<T: Measured>() -> (&'static str, Differ) {
+const fn kind<T: Measured + Kind>() -> (&'static str, Differ) {
     (T::KIND, |diff, old, new| {
-        diff.between::<T>(&old.parse()?, &new.parse()?)
+        diff.between::<T>(&old.parse()?, &new.parse()?, diff.threshold)
     })
 }
 
@@ -60,10 +64,25 @@ impl Diff {
         difference.gate.as_ref().map_or(Ok(()), Gate::outcome)
     }
 
-    fn between<T: Measured>(&self, old: &[T], new: &[T]) -> Result<Difference> {
+    /// A modelled run has no noise, so there is always a gate.
+    fn between_modelled(&self, old: &Side, new: &Side) -> Result<Difference> {
+        let threshold = self.threshold.unwrap_or(contention::THRESHOLD);
+        let [old, new] = Contention::of_both([old.parse()?, new.parse()?], threshold)?;
+        Ok(Difference {
+            is_modelled: true,
+            ..self.between(&old, &new, Some(threshold))?
+        })
+    }
+
+    fn between<T: Measured>(
+        &self,
+        old: &[T],
+        new: &[T],
+        threshold: Option<f64>,
+    ) -> Result<Difference> {
         let mut changes = changes::between(old, new, &self.only, &self.watched.names())?;
-        let gate = self.threshold.map(|threshold| {
-            let watched = self.watched.among(&changes, T::MAIN_FIGURE)?;
+        let gate = threshold.map(|threshold| {
+            let watched = self.watched.among(&changes, old[0].main_figures())?;
             anyhow::Ok(Gate::judge(threshold, &watched, [old, new], &mut changes))
         });
         Ok(Difference {
@@ -72,6 +91,7 @@ impl Diff {
             old: self.old.display().to_string(),
             new: self.new.display().to_string(),
             runs: [old.len(), new.len()],
+            is_modelled: false,
             gate: gate.transpose()?,
             warnings: changes::warnings(old, new, &changes),
             changes,

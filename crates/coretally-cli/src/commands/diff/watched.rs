@@ -12,7 +12,7 @@ use crate::failure::wrong_usage;
 #[derive(clap::Args)]
 pub(super) struct FigureFlags {
     /// The figures that --threshold checks, such as cycles/op, separated by commas [default:
-    /// ops_per_second]
+    /// ops_per_second, or transfers,false_sharing for modelled runs]
     #[arg(long, value_name = "NAME", requires = "threshold")]
     figure: Vec<String>,
     /// Check these figures, such as Cache.hits/op, and fail if they fall

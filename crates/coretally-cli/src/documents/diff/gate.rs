@@ -38,6 +38,9 @@ pub(crate) struct Gate {
     /// Whether a timing failed that has no interval.
     #[serde(skip)]
     may_be_noise: bool,
+    /// Whether a figure may also rise by a fixed amount.
+    #[serde(skip)]
+    has_margin: bool,
 }
 
 impl Gate {
@@ -54,7 +57,7 @@ impl Gate {
         let baselines = sides.map(|runs| Baselines::from_iter(runs.iter().flat_map(T::baselines)));
         let is_watched = |change: &&Change| watched.iter().any(|own| own.name == change.figure);
         let intervals = changes.iter().filter(is_watched).count();
-        let (mut unclear, mut may_be_noise) = (Vec::new(), false);
+        let (mut unclear, mut may_be_noise, mut has_margin) = (Vec::new(), false, false);
         let mut failures = Vec::from_iter(build_mismatch.clone());
         let problems = BTreeSet::from_iter(sides[1].iter().flat_map(T::problems));
         failures.extend(
@@ -82,7 +85,10 @@ impl Gate {
                          can't be compared"
                     )),
                     _ => {
-                        let failure = failure(change, intervals, figure.more_is_better, threshold);
+                        let margin = sides[0][0].margin(&key.0, &key.1);
+                        has_margin |= margin > 0.0;
+                        let failure = failure(change, intervals, figure.more_is_better, threshold)
+                            .filter(|_| is_past_margin(change, threshold, margin));
                         may_be_noise |= failure.is_some() && is_single_timing(change);
                         failure
                     }
@@ -101,6 +107,7 @@ impl Gate {
             failures,
             unclear,
             may_be_noise,
+            has_margin,
         }
     }
 
@@ -113,9 +120,14 @@ impl Gate {
             format!("{name} may {way} to {percent}% of its old value")
         };
         let outcome = format!(
-            "The gate {}: {}.",
+            "The gate {}: {}{}.",
             if self.passed { "passed" } else { "failed" },
             Vec::from_iter(self.figures.iter().map(allowance)).join("; "),
+            if self.has_margin {
+                "; each plus a small margin"
+            } else {
+                ""
+            },
         );
         let failures = self.failures.iter().map(|failure| format!("- {failure}"));
         let unclear = self.unclear.iter().map(|figure| {
@@ -153,6 +165,11 @@ fn is_past_limit(old: f64, new: f64, more_is_better: bool, threshold: f64) -> bo
         new - worst
     };
     beyond > worst.abs() * ROUNDING
+}
+
+fn is_past_margin(change: &Change, threshold: f64, margin: f64) -> bool {
+    let is_past = |(old, new)| is_past_limit(old, new - margin, false, threshold);
+    margin == 0.0 || change.values().is_none_or(is_past)
 }
 
 /// Also sets the change's interval, and whether it is unclear.

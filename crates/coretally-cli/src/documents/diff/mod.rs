@@ -1,6 +1,7 @@
 //! The result of `diff`.
 
 pub(crate) mod changes;
+pub(crate) mod contention;
 pub(crate) mod gate;
 mod runs;
 
@@ -26,6 +27,8 @@ pub(crate) struct Difference {
     pub(crate) new: String,
     /// The number of old runs, and of new ones.
     pub(crate) runs: [usize; 2],
+    #[serde(skip)]
+    pub(crate) is_modelled: bool,
     pub(crate) changes: Vec<Change>,
     pub(crate) gate: Option<Gate>,
     #[serde(flatten)]
@@ -59,6 +62,11 @@ impl Document for Difference {
                 "The values are means of {old} old and {new} new runs. With 95% confidence, all \
                  intervals of one figure hold, if the old and the new runs were made in turn."
             ),
+            _ if self.is_modelled => {
+                "Both runs are modelled, so they do not depend on how busy the \
+                                      machine was."
+                    .into()
+            }
             _ => "A single run gives no confidence interval, so any change may be noise. For \
                   intervals, give a folder of several runs for each side."
                 .into(),

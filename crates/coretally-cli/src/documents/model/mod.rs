@@ -1,6 +1,9 @@
 //! The result of `model`. Its addresses already have names, so it can be read without the program.
 
+mod padded;
 mod parts;
+pub(crate) mod rates;
+mod sharing;
 mod summary;
 
 use anyhow::{Context, Result};
@@ -14,7 +17,9 @@ use coretally_model::views::routines::RoutinesReport;
 use coretally_probe::protocol::{Part, ThreadOutcome};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::padded::Prediction;
 pub(crate) use self::parts::PartFlags;
+pub(crate) use self::sharing::SharingTotals;
 use super::views::origin::{FLOPS, Origin, ViewData};
 
 /// Starting and joining a thread moves some cache lines between cores up to about this many times.
@@ -47,6 +52,12 @@ pub(crate) struct ModelledRun {
     /// Which part this is, as a sentence, if one was chosen.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) scope: String,
+    /// What `--pad` predicts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) padded: Option<Prediction>,
+    /// Whether the program was stopped at `--max-cycles`.
+    #[serde(default)]
+    pub(crate) is_cut_short: bool,
     pub(crate) costs: Costs,
     pub(crate) machine: Machine,
     pub(crate) source: Source,
@@ -116,6 +127,8 @@ impl ModelledRun {
             "the model does not record times for each cache line",
         );
         let mut report = self.lines;
+        report.summary.start_up_transfers = Some(contended_from(self.threads.len()));
+        report.keep_totals();
         if !all {
             keep_contended(&mut report, self.threads.len());
         }

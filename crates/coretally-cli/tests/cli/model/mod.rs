@@ -1,7 +1,9 @@
 //! `coretally model`, on the programs in `scenarios/` and on the built-in workloads. The first test
 //! that needs either builds it.
 
+mod contention;
 mod faults;
+mod gate;
 mod library;
 mod lines;
 mod threads;

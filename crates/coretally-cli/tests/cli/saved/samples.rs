@@ -69,7 +69,7 @@ fn a_modelled_runs_summary_shows_alike_lines_once() {
     lines.insert(0, lines[0].clone());
     let shown = text(&mut report(&file(run.to_string()), "text"));
     assert_eq!(shown.matches("Move apart").count(), 1, "{shown}");
-    assert!(shown.contains("contended in 1 more line"), "{shown}");
+    assert!(shown.contains("reloads, in 2 lines"), "{shown}");
 }
 
 #[test]

@@ -107,7 +107,13 @@ mod tests {
                 },
                 _ => ServedBy::Cache { level: 1 },
             };
-            lines.add_once_shared(&access, served, true, || Some(OwnerId::at(owner_of(step))));
+            lines.add_once_shared(
+                &access,
+                served,
+                true,
+                || Some(OwnerId::at(owner_of(step))),
+                Default::default,
+            );
         }
         lines.finish(LineOrder::Total, true).lines.remove(0)
     }

@@ -3,19 +3,26 @@
 //! Every line has exact counts. A *followed* line also has buckets, which record who touched which
 //! bytes, and a tracker that tells true sharing from false. At first every line is followed. As the
 //! buckets use up memory, a line needs more and more transfers to be followed, so the hottest lines
-//! of a long run still get their detail.
+//! of a long run still get their detail. In a running program, every shared line has a tracker, and
+//! only the buckets are rationed.
 
 mod counts;
 mod groups;
+mod layout;
 mod live;
 mod merge;
+mod neighbours;
+pub mod path;
 mod report;
 mod sample;
 mod sharing;
 mod sites;
 
 pub use counts::{Counts, Loads, Stores};
-pub use groups::{Group, Layout, Member, groups};
+pub use groups::{ByField, FieldTotals, Group, Member};
+pub use layout::{Layout, Part};
+pub use live::Alike;
+pub use neighbours::{Cause, LONG_LINE_BYTES, Neighbours, Pair, PossibleSharing, Touch};
 pub use report::{
     Latency, Line, LineOrder, LineSamples, LinesReport, NodeShare, Object, Shares, Site, Span,
     Summary, TimerSamples,
@@ -28,7 +35,7 @@ use crate::ids::Compact;
 use crate::{Access, Observer, ServedBy};
 use coretally_core::NodeId;
 use counts::{ByClass, Class};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sharing::Tracker;
 use sites::{Bucket, BucketKey, NO_CPU, Tally};
 use std::num::NonZeroU32;
@@ -57,6 +64,35 @@ struct Record {
     followed: Option<NonZeroU32>,
 }
 
+/// The calls that led to an instruction, the innermost first. Those that are not known are 0.
+pub type Calls = [u64; 8];
+
+/// The state of a followed line.
+#[derive(Default)]
+struct Followed {
+    tracker: Tracker,
+    writer: Writer,
+    /// How many of its accesses are in buckets. After the first, all are.
+    in_sites: u64,
+}
+
+/// The instruction that makes most of a line's stores, by Boyer and Moore's majority vote.
+#[derive(Default)]
+struct Writer {
+    pc: u64,
+    lead: u64,
+}
+
+impl Writer {
+    fn vote(&mut self, pc: u64) {
+        match self.lead {
+            0 => *self = Self { pc, lead: 1 },
+            _ if pc == self.pc => self.lead += 1,
+            _ => self.lead -= 1,
+        }
+    }
+}
+
 /// Finds the contended lines in a stream of samples or modelled accesses.
 pub struct Lines {
     line_size: u32,
@@ -64,8 +100,13 @@ pub struct Lines {
     summary: Summary,
     records: FxHashMap<LineKey, Record>,
     carries: FxHashMap<LineKey, ByClass>,
-    trackers: Vec<Tracker>,
+    followed: Vec<Followed>,
+    /// The instructions that have written a line which was short of the transfers for buckets.
+    writers: FxHashSet<u64>,
+    /// The position of each chain of calls that a bucket has.
+    calls: FxHashMap<Calls, u32>,
     buckets: FxHashMap<BucketKey, Tally>,
+    neighbours: Option<Neighbours>,
 }
 
 impl Lines {
@@ -77,20 +118,30 @@ impl Lines {
             summary: Summary::default(),
             records: FxHashMap::default(),
             carries: FxHashMap::default(),
-            trackers: Vec::new(),
+            followed: Vec::new(),
+            writers: FxHashSet::default(),
+            calls: FxHashMap::default(),
             buckets: FxHashMap::default(),
+            neighbours: None,
         }
     }
 
     /// Counts one access.
     #[inline(always)]
     pub fn add(&mut self, sample: &Sample) {
-        self.add_owned(sample, || None);
+        self.add_owned(sample, false, || None, || None);
     }
 
-    /// `owner` tells what holds the sample's address. It is asked only if the line is followed.
+    /// `owner` tells what holds the sample's address. It is asked only if the line has buckets, and
+    /// `calls` only for a new bucket.
     #[inline(always)]
-    fn add_owned(&mut self, sample: &Sample, owner: impl FnOnce() -> Option<OwnerId>) {
+    fn add_owned(
+        &mut self,
+        sample: &Sample,
+        follows_all: bool,
+        owner: impl FnOnce() -> Option<OwnerId>,
+        calls: impl FnOnce() -> Option<Calls>,
+    ) {
         let class = Class::of(sample.operation, sample.source);
         self.total[class.index()] += 1;
         count_flag(&mut self.summary.locked, sample.locked);
@@ -104,7 +155,7 @@ impl Lines {
             address - u64::from(offset),
             sample.process.unwrap_or(NO_PROCESS),
         );
-        let followed = update(&mut self.records, key, |record| {
+        let (followed, is_hot) = update(&mut self.records, key, |record| {
             let count = &mut record.counts[class.index()];
             *count = count.wrapping_add(1);
             if *count == 0 {
@@ -114,35 +165,33 @@ impl Lines {
                 .transfers
                 .saturating_add(sample.source.is_transfer().into());
             record.home = sample.home.map(Compact::new).or(record.home);
-            if record.followed.is_none()
-                && record.transfers >= transfers_to_follow(self.buckets.len())
-            {
-                self.trackers.push(Tracker::default());
-                record.followed = NonZeroU32::new(self.trackers.len() as u32);
+            let is_hot = record.transfers >= transfers_to_follow(self.buckets.len());
+            if record.followed.is_none() && (is_hot || follows_all) {
+                self.followed.push(Followed::default());
+                record.followed = NonZeroU32::new(self.followed.len() as u32);
             }
-            record.followed
+            (record.followed, is_hot)
         });
-        if let Some(followed) = followed {
-            self.follow(followed.get() - 1, offset, class, owner(), sample);
-        }
-    }
-
-    #[inline(always)]
-    fn follow(
-        &mut self,
-        line: u32,
-        offset: u32,
-        class: Class,
-        owner: Option<OwnerId>,
-        sample: &Sample,
-    ) {
+        let Some(line) = followed.map(|followed| followed.get() - 1) else {
+            return;
+        };
         let size = sample.size.unwrap_or(0).min(self.line_size - offset);
-        if let Some(cpu) = sample.cpu
-            && size > 0
-        {
-            let mask = self.mask(offset, size);
-            self.trackers[line as usize].touch(cpu, mask, class.is_store());
+        let mask = (size > 0).then(|| self.mask(offset, size));
+        let followed = &mut self.followed[line as usize];
+        if let Some((cpu, mask)) = sample.cpu.zip(mask) {
+            followed.tracker.touch(cpu, mask, class.is_store());
         }
+        if class.is_store() {
+            followed.writer.vote(sample.pc);
+        }
+        // Each instruction gets one line with buckets, which can then stand for its other lines.
+        let has_buckets = is_hot
+            || followed.in_sites > 0
+            || (class.is_store() && self.writers.insert(followed.writer.pc));
+        if !has_buckets {
+            return;
+        }
+        followed.in_sites += 1;
         let key = BucketKey {
             pc: sample.pc,
             line,
@@ -150,9 +199,15 @@ impl Lines {
             offset: offset as u16,
             size: size as u16,
             class,
-            owner,
+            owner: owner(),
         };
         update(&mut self.buckets, key, |tally| {
+            if tally.accesses == 0
+                && let Some(calls) = calls()
+            {
+                let next = self.calls.len() as u32;
+                tally.calls = *self.calls.entry(calls).or_insert(next);
+            }
             tally.node = sample.node.map(Compact::new);
             tally.accesses += 1;
             tally.timed += u64::from(sample.latency.is_some());
@@ -169,41 +224,46 @@ impl Lines {
 
     /// The summary and the shared lines, ranked. Lines under 0.1% are left out unless `all` is set.
     pub fn finish(self, order: LineOrder, all: bool) -> LinesReport {
-        let shared = || {
-            self.records
-                .iter()
-                .filter(|(_, record)| record.transfers > 0)
-        };
+        let summary = self.summary();
+        // Filter first, because a line's description is far bigger than its record.
+        let listed: Vec<_> = self
+            .shared()
+            .map(|(key, record)| (key, record, Counts::new(&self.counts_of(key, record))))
+            .filter(|(_, _, counts)| all || order.is_major(counts, &summary))
+            .collect();
+        let buckets = self.sorted_buckets(listed.iter().map(|(_, record, _)| *record));
+        let describe = |&(key, record, counts)| self.describe(key, record, counts, &buckets);
+        let lines = listed.iter().map(describe).collect();
+        let mut report = LinesReport::new(self.line_size, summary, lines);
+        report.rank(order);
+        report
+    }
+
+    fn shared(&self) -> impl Iterator<Item = (&LineKey, &Record)> {
+        let records = self.records.iter();
+        records.filter(|(_, record)| record.transfers > 0)
+    }
+
+    fn summary(&self) -> Summary {
         let mut on_shared = ByClass::default();
-        for (key, record) in shared() {
+        for (key, record) in self.shared() {
             let counts = self.counts_of(key, record);
             on_shared
                 .iter_mut()
                 .zip(counts)
                 .for_each(|(sum, count)| *sum += count);
         }
-        let summary = Summary {
-            samples: None,
+        Summary {
             counts: Counts::new(&self.total),
             lines: self.records.len() as u64,
-            shared_lines: shared().count() as u64,
+            shared_lines: self.shared().count() as u64,
             on_shared_lines: Counts::new(&on_shared),
             ..self.summary
-        };
-        // Filter first, because a line's description is far bigger than its record.
-        let listed: Vec<_> = shared()
-            .map(|(key, record)| (key, record, Counts::new(&self.counts_of(key, record))))
-            .filter(|(_, _, counts)| all || order.is_major(counts, &summary))
-            .collect();
-        let buckets = self.sorted_buckets(listed.iter().map(|(_, record, _)| *record));
-        let describe = |&(key, record, counts)| self.describe(key, record, counts, &buckets);
-        let mut report = LinesReport {
-            line_size: self.line_size,
-            lines: listed.iter().map(describe).collect(),
-            summary,
-        };
-        report.rank(order);
-        report
+        }
+    }
+
+    fn followed_of(&self, record: &Record) -> Option<&Followed> {
+        Some(&self.followed[record.followed?.get() as usize - 1])
     }
 
     fn counts_of(&self, key: &LineKey, record: &Record) -> ByClass {
@@ -211,8 +271,8 @@ impl Lines {
         std::array::from_fn(|class| carries[class] + u64::from(record.counts[class]))
     }
 
-    fn sorted_buckets<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Vec<Bucket> {
-        let mut wanted = vec![false; self.trackers.len()];
+    fn sorted_buckets<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Sorted {
+        let mut wanted = vec![false; self.followed.len()];
         for followed in records.filter_map(|record| record.followed) {
             wanted[followed.get() as usize - 1] = true;
         }
@@ -221,18 +281,24 @@ impl Lines {
             .filter(|(key, _)| wanted[key.line as usize])
             .collect();
         buckets.sort_unstable_by_key(sites::order);
-        buckets
+        let mut calls = vec![Calls::default(); self.calls.len()];
+        for (&own, &at) in &self.calls {
+            calls[at as usize] = own;
+        }
+        Sorted { buckets, calls }
     }
 
-    fn describe(&self, key: &LineKey, record: &Record, counts: Counts, buckets: &[Bucket]) -> Line {
+    fn describe(&self, key: &LineKey, record: &Record, counts: Counts, sorted: &Sorted) -> Line {
+        let Sorted { buckets, calls } = sorted;
         let line = record.followed.map(|followed| followed.get() - 1);
         let buckets = &buckets[buckets.partition_point(|(key, _)| Some(key.line) < line)..];
         let buckets = &buckets[..buckets.partition_point(|(key, _)| Some(key.line) == line)];
-        let reloads = line.map(|line| self.trackers[line as usize].reloads());
+        let reloads = self.followed_of(record).map(|line| line.tracker.reloads());
         let reloads = reloads.filter(|reloads| *reloads != Reloads::default());
         let in_sites: u64 = buckets.iter().map(|(_, tally)| tally.accesses).sum();
         Line {
             samples: None,
+            alike: None,
             address: Address(key.0),
             process: Some(key.1).filter(|&process| process != NO_PROCESS),
             share: None,
@@ -241,10 +307,16 @@ impl Lines {
             sharing: reloads.map_or(Sharing::Unknown, Reloads::verdict),
             reloads,
             bytes: sites::spans(buckets),
-            sites: sites::sites(buckets, key.0, &counts),
+            sites: sites::sites(buckets, calls, key.0, &counts),
             accesses_without_site: counts.accesses() - in_sites,
         }
     }
+}
+
+/// The buckets of the lines that are to be described, and the calls that they refer to.
+struct Sorted {
+    buckets: Vec<Bucket>,
+    calls: Vec<Calls>,
 }
 
 fn transfers_to_follow(buckets: usize) -> u16 {

@@ -1,6 +1,6 @@
 //! The lines view as plain data.
 
-use super::{Counts, Reloads, Sharing};
+use super::{Alike, ByField, Counts, Pair, PossibleSharing, Reloads, Sharing};
 use crate::views::{Address, Name, OwnerId, ratio};
 use coretally_core::{ChipId, CpuId, NodeId};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,10 @@ use std::cmp::Reverse;
 
 /// A line is hidden if it has less than one in this many of all transfers.
 const HIDDEN_BELOW_ONE_IN: u64 = 1000;
+/// A site is minor if it makes less than one in this many of its line's accesses,
+const MINOR_BELOW_ONE_IN: u64 = 200;
+/// and less than one in this many of its stores.
+const MINOR_WRITER_BELOW_ONE_IN: u64 = 10;
 
 /// The totals of all accesses, and the lines that moved between cores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +23,15 @@ pub struct LinesReport {
     pub summary: Summary,
     /// The shared lines: those with a transfer.
     pub lines: Vec<Line>,
+    /// What [`keep_totals`](Self::keep_totals) has kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_field: Option<ByField>,
+    /// Data in neighbouring lines that threads use apart. Once named, it gives `possible`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pairs: Vec<Pair>,
+    /// The false sharing that another address or longer lines would bring, the worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub possible: Vec<PossibleSharing>,
 }
 
 /// The totals of all accesses.
@@ -42,6 +55,12 @@ pub struct Summary {
     /// Present if the accesses come from a timer's samples. Transfers are then unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub samples: Option<TimerSamples>,
+    /// The reloads of all lines, listed or not, if every shared line was followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reloads: Option<Reloads>,
+    /// How many transfers of one field the starting and joining of threads may explain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_up_transfers: Option<u64>,
 }
 
 /// A timer's samples of a whole run. Each stands for the same CPU time.
@@ -103,6 +122,9 @@ pub struct Line {
     /// The evidence for `sharing`, if it comes from a timer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub samples: Option<LineSamples>,
+    /// The lines that it stands for. They are in none of its own counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alike: Option<Alike>,
     /// Who touches which bytes, by offset. Bytes that nobody touches are left out.
     pub bytes: Vec<Span>,
     /// Its accesses by offset and instruction.
@@ -124,6 +146,51 @@ impl Line {
     /// The samples or reloads that show either kind of sharing.
     pub fn contention(&self) -> u64 {
         self.evidence().into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// The sites that matter. The others usually only initialise the data or read a result.
+    pub fn major_sites(&self) -> impl Iterator<Item = &Site> {
+        // One sample stands for many accesses.
+        let fewest = if self.samples.is_some() { 1 } else { 2 };
+        let accesses = (self.counts.accesses() / MINOR_BELOW_ONE_IN).max(fewest);
+        let stores = (self.counts.stores / MINOR_WRITER_BELOW_ONE_IN).max(fewest);
+        let is_major =
+            move |site: &Site| site.counts.accesses() >= accesses || site.counts.stores >= stores;
+        let has_major = self.sites.iter().any(is_major);
+        self.sites
+            .iter()
+            .filter(move |site| is_major(site) || !has_major)
+    }
+
+    /// Whether it holds nothing but one lock that threads share, and the data which that guards.
+    pub fn is_one_lock(&self) -> bool {
+        let mut locks = self.major_sites().map(|site| (&site.lock, site.object));
+        let first = locks.next().filter(|(lock, _)| lock.is_some());
+        matches!(self.sharing, Sharing::True | Sharing::Both)
+            && first.is_some_and(|first| locks.all(|lock| lock == first))
+    }
+
+    pub(super) fn others(&self) -> Alike {
+        self.alike.unwrap_or_default()
+    }
+
+    /// Its evidence, and that of the lines that it stands for.
+    pub(super) fn all_reloads(&self) -> Reloads {
+        let [true_sharing, false_sharing] = self.evidence();
+        let own = Reloads {
+            true_sharing,
+            false_sharing,
+        };
+        [own, self.others().reloads].into_iter().sum()
+    }
+
+    /// The local and the remote transfers of itself and of the lines that it stands for.
+    pub(super) fn all_transfers(&self) -> [u64; 2] {
+        let (own, others) = (&self.counts, self.others());
+        [
+            own.local_transfers.saturating_add(others.local_transfers),
+            own.remote_transfers.saturating_add(others.remote_transfers),
+        ]
     }
 }
 
@@ -160,6 +227,18 @@ pub struct Site {
     /// The whole value that holds that byte, if it is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
+    /// The name of the lock that holds that byte, as its own state or as data that it guards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
+    /// The code that allocated that byte, if it is on the heap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated_at: Option<Name>,
+    /// The call in the user's own code that led there, if that code is in a library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated_by: Option<Name>,
+    /// The calls that led to the instruction. They are cleared once `caller` has been looked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<u64>,
     /// The instruction.
     pub code: Name,
     /// The call in the user's own code that led to the instruction, if that is in a library.
@@ -174,6 +253,13 @@ pub struct Site {
     pub latency: Latency,
     /// Where it ran.
     pub nodes: Vec<NodeShare>,
+}
+
+impl Site {
+    /// The CPUs that ran it.
+    pub fn cpus(&self) -> impl Iterator<Item = CpuId> {
+        self.nodes.iter().flat_map(|node| node.cpus.iter().copied())
+    }
 }
 
 /// Shares from 0 to 1. Each is `None` if the whole has no access of that kind.
@@ -265,6 +351,18 @@ impl LineOrder {
 }
 
 impl LinesReport {
+    /// A report of these lines, in the order given.
+    pub fn new(line_size: u32, summary: Summary, lines: Vec<Line>) -> Self {
+        Self {
+            line_size,
+            summary,
+            lines,
+            by_field: None,
+            pairs: Vec::new(),
+            possible: Vec::new(),
+        }
+    }
+
     /// Puts the line with the most such transfers first, and sets each line's share of them.
     /// Lines from a timer are ranked by their samples instead.
     pub fn rank(&mut self, order: LineOrder) {

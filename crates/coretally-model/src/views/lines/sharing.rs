@@ -37,7 +37,7 @@ pub struct Reloads {
 
 impl Reloads {
     fn total(self) -> u64 {
-        self.true_sharing + self.false_sharing
+        self.true_sharing.saturating_add(self.false_sharing)
     }
 
     pub(super) fn verdict(self) -> Sharing {
@@ -52,6 +52,15 @@ impl Reloads {
             (false, true) => Sharing::False,
             (false, false) => Sharing::Unknown,
         }
+    }
+}
+
+impl std::iter::Sum for Reloads {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, more| Self {
+            true_sharing: sum.true_sharing.saturating_add(more.true_sharing),
+            false_sharing: sum.false_sharing.saturating_add(more.false_sharing),
+        })
     }
 }
 

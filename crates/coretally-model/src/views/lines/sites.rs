@@ -1,7 +1,7 @@
 //! Sums the buckets of one line into its sites and byte spans.
 
 use super::counts::{ByClass, Class};
-use super::{Counts, Latency, NodeShare, Shares, Site, Span};
+use super::{Calls, Counts, Latency, NodeShare, Shares, Site, Span};
 use crate::ids::Compact;
 use crate::views::{Address, OwnerId, ratio};
 use coretally_core::{CpuId, NodeId};
@@ -39,6 +39,8 @@ impl Hash for BucketKey {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     pub(super) node: Option<Compact<NodeId>>,
+    /// The position of the calls that led to its first access.
+    pub(super) calls: u32,
     pub(super) accesses: u64,
     /// How many of the accesses had a latency.
     pub(super) timed: u64,
@@ -52,7 +54,7 @@ pub(super) fn order((key, tally): &Bucket) -> impl Ord + use<> {
     (key.line, key.offset, key.pc, key.owner, tally.node)
 }
 
-pub(super) fn sites(buckets: &[Bucket], address: u64, line: &Counts) -> Vec<Site> {
+pub(super) fn sites(buckets: &[Bucket], calls: &[Calls], address: u64, line: &Counts) -> Vec<Site> {
     let site = |buckets: &[Bucket]| {
         let counts = count(buckets);
         let node = |buckets: &[Bucket]| NodeShare {
@@ -61,7 +63,21 @@ pub(super) fn sites(buckets: &[Bucket], address: u64, line: &Counts) -> Vec<Site
             shares: Shares::new(&count(buckets), &counts),
         };
         let widest = buckets.iter().map(|(key, _)| key.size).max();
+        // The CPU breaks a tie, because the buckets of a site are in no order.
+        let busiest = buckets
+            .iter()
+            .max_by_key(|(key, tally)| (tally.accesses, key.cpu, tally.calls));
+        let calls = busiest.and_then(|(_, tally)| calls.get(tally.calls as usize));
         Site {
+            calls: calls
+                .into_iter()
+                .flatten()
+                .copied()
+                .filter(|&pc| pc != 0)
+                .collect(),
+            lock: None,
+            allocated_at: None,
+            allocated_by: None,
             object: None,
             caller: None,
             offset: buckets[0].0.offset.into(),

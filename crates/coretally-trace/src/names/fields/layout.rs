@@ -1,15 +1,18 @@
 //! Turns a type and an offset into a path such as `Turnstile.gates[2].entered`.
 //!
 //! The path leaves out the fields of the standard library's types. It therefore ends at an atomic,
-//! and passes through an `Arc` or a `Mutex` to the value inside.
+//! and passes through an `Arc` or a `Mutex` to the value inside. Only an `Arc`'s counts are named.
 
 use super::debug_info::{DebugInfo, Entry};
 use addr2line::gimli::constants as dw;
+use coretally_model::padding::Extent;
 use rustc_hash::FxHashSet;
 
 /// The deepest nesting of types that is followed.
 const MAX_DEPTH: usize = 64;
 const POINTER_BYTES: u64 = 8;
+/// The type that an `Arc` allocates. It holds the two reference counts, and the value as `data`.
+const ARC: &str = "ArcInner<";
 
 pub(super) struct Field {
     pub(super) path: String,
@@ -19,6 +22,20 @@ pub(super) struct Field {
     pub(super) has_user_type: bool,
     /// The part of the path that follows the type or the variable.
     pub(super) steps: String,
+    /// The path of the outermost lock that holds the byte.
+    pub(super) lock: Option<String>,
+    /// The whole value, and then what each step leads to.
+    pub(super) levels: Vec<Level>,
+}
+
+/// A value, or a field or an element of one, that holds the byte.
+pub(super) struct Level {
+    /// The length of the steps that lead to it.
+    pub(super) steps: usize,
+    /// If it is a field, its name after that of its own type.
+    pub(super) as_field: Option<String>,
+    /// Its bytes in the whole value.
+    pub(super) extent: Extent,
 }
 
 impl Field {
@@ -28,6 +45,8 @@ impl Field {
             offset,
             has_user_type: false,
             steps: String::new(),
+            lock: None,
+            levels: Vec::new(),
         }
     }
 }
@@ -54,7 +73,27 @@ impl Layouts<'_, '_> {
             false => String::new(),
         };
         let name = short(self.info.text(kind, dw::DW_AT_name).unwrap_or("array"));
-        Some(self.descend(&name, index, kind, offset % each))
+        let mut field = self.descend(&name, index, kind, offset % each);
+        if each < size {
+            // Other allocations by the same code may have more elements.
+            for level in &mut field.levels {
+                level.extent.arrays.insert(0, (each, u64::MAX));
+            }
+        }
+        Some(field)
+    }
+
+    /// The alignment of a type in bytes, if the debug information gives it.
+    pub(super) fn alignment(&self, kind: Entry) -> Option<u64> {
+        let is_array = |&kind: &Entry| self.info.tag(kind) == Some(dw::DW_TAG_array_type);
+        let element = |kind: &Entry| self.info.type_of(*kind).filter(|_| is_array(kind));
+        let kind = std::iter::successors(Some(kind), element)
+            .take(MAX_DEPTH)
+            .last()?;
+        // Numbers and pointers are aligned to their size.
+        self.info
+            .number(kind, dw::DW_AT_alignment)
+            .or_else(|| self.size(kind))
     }
 
     /// The size of a type in bytes. `None` if it is zero or unknown.
@@ -126,24 +165,54 @@ impl Layouts<'_, '_> {
         mut kind: Entry,
         mut offset: u64,
     ) -> Field {
-        let (mut user_type, mut named_offset) = (None, offset);
+        let (mut user_type, mut named_offset, mut lock) = (None, offset, None);
+        let root = |user_type: Option<&str>| user_type.map_or(holder.into(), short);
+        let mut extent = Extent {
+            size: self.size(kind).unwrap_or(0),
+            ..Extent::default()
+        };
+        let mut levels = vec![Level {
+            steps: steps.len(),
+            as_field: None,
+            extent: extent.clone(),
+        }];
         for _ in 0..MAX_DEPTH {
             let Some((step, inner, start)) = self.part_at(self.plain(kind), offset) else {
                 break;
             };
             offset -= start;
-            if !self.standard.contains(&kind) {
-                user_type = user_type.or_else(|| self.info.text(kind, dw::DW_AT_name));
+            let (name, size) = (
+                self.info.text(kind, dw::DW_AT_name),
+                self.size(inner).unwrap_or(1),
+            );
+            match step.starts_with('[') {
+                true => extent.arrays.push((size, extent.size / size)),
+                false => extent.offset = extent.offset.saturating_add(start),
+            }
+            extent.size = size;
+            let is_own = !self.standard.contains(&kind);
+            user_type = user_type.or(name.filter(|_| is_own));
+            if lock.is_none() && name.is_some_and(is_lock) {
+                lock = Some(root(user_type) + &steps);
+            }
+            if is_own || (name.is_some_and(|name| name.starts_with(ARC)) && step != ".data") {
                 steps += &step;
                 named_offset = offset;
+                levels.push(Level {
+                    steps: steps.len(),
+                    as_field: name.map(|name| short(name) + &step),
+                    extent: extent.clone(),
+                });
             }
             kind = inner;
         }
         Field {
-            path: user_type.map_or(holder.into(), short) + &steps,
+            path: root(user_type) + &steps,
             offset: named_offset,
             has_user_type: user_type.is_some(),
             steps,
+            lock,
+            levels,
         }
     }
 
@@ -179,5 +248,14 @@ pub(super) fn short(name: &str) -> String {
     let words = name.split_inclusive(|c: char| "<>,()[]&; ".contains(c));
     words
         .map(|word| word.rsplit("::").next().unwrap_or(word))
-        .collect()
+        .collect::<String>()
+        .replace(ARC, "Arc<")
+}
+
+/// Whether a type is named like a lock that holds its data, such as `Mutex<T>` or `RwLock<R, T>`.
+fn is_lock(name: &str) -> bool {
+    name.split_once('<').is_some_and(|(name, _)| {
+        (name.ends_with("Mutex") || name.ends_with("Lock"))
+            && !["OnceLock", "LazyLock"].contains(&name)
+    })
 }

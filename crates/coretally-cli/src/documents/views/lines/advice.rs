@@ -1,58 +1,155 @@
-//! Advises which fields of a falsely shared cache line to move apart.
+//! Says how to remove the contention of a group of lines.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use coretally_core::id_list;
-use coretally_model::views::lines::{Line, Sharing, Site};
+use coretally_model::views::lines::{Group, Layout, Part, Sharing, path};
 
-/// A site is minor if it makes less than one in this many of the cache line's accesses. Such a site
-/// usually only initialises the data or reads a result.
-const MINOR_BELOW_ONE_IN: u64 = 200;
+use super::groups::code_of;
 
-/// The sites that make a significant share of the cache line's accesses.
-pub(crate) fn major_sites(line: &Line) -> impl Iterator<Item = &Site> {
-    let least = (line.counts.accesses() / MINOR_BELOW_ONE_IN).max(2);
-    line.sites
-        .iter()
-        .filter(move |site| site.counts.accesses() >= least)
+const PADDING: &str = "as with crossbeam's CachePadded or C's alignas(128)";
+/// A list of parts, or of flags, has at most this many.
+const USUAL_PARTS: usize = 3;
+
+/// `can_predict` is whether the lines come from a modelled run, which takes `--pad`.
+pub(super) fn of(group: &Group, can_predict: bool) -> String {
+    let share_less = match group.layout {
+        Layout::Lock => "Take the lock less often, or split its data among more locks",
+        _ => "Give each thread its own copy, or update it less often",
+    };
+    let pad = || {
+        let flags = flags(group).filter(|_| can_predict);
+        let predict = flags.map(|flags| format!(" To predict the gain, add {flags}."));
+        format!("{}, {PADDING}.{}", fix(group), predict.unwrap_or_default())
+    };
+    match group.sharing {
+        Sharing::True if group.layout == Layout::Lock => {
+            format!("This is a lock and its own data, so padding won't help. {share_less}.")
+        }
+        Sharing::True | Sharing::Unknown => {
+            format!("They use the same bytes, so padding won't help. {share_less}.")
+        }
+        Sharing::False => pad(),
+        Sharing::Both if group.true_sharing > group.false_sharing => format!(
+            "Mostly they use the same bytes, which padding won't help. {share_less}. Padding removes \
+             the rest. {}",
+            pad()
+        ),
+        Sharing::Both => format!(
+            "{} That leaves the true sharing, which only sharing less data removes.",
+            pad()
+        ),
+    }
 }
 
-/// Groups the fields that can stay together: those that have a writer in common, and those that
-/// nobody writes. If there are several groups, advises separating them.
-pub(crate) fn of(line: &Line) -> Option<String> {
-    let mut writers = BTreeMap::<_, BTreeSet<_>>::new();
-    for site in major_sites(line).filter(|site| site.data.symbol.is_some()) {
-        let cpus = site.nodes.iter().flat_map(|node| &node.cpus);
-        let cpus = cpus.filter(|_| site.counts.stores > 0).map(|cpu| cpu.0);
-        let field = (site.offset, site.data.to_string());
-        writers.entry(field).or_default().extend(cpus);
+fn fix(group: &Group) -> String {
+    let parts = &group.parts;
+    match (group.layout, parts.first()) {
+        (Layout::Fields, _) => format!(
+            "These are fields of one value. Move apart: {}. Give each a line of its own",
+            by_writers(parts)
+        ),
+        (Layout::Elements, Some(first)) => format!(
+            "These are neighbouring elements of an array: {}. Give each element a line of its own",
+            with_maker(first)
+        ),
+        (Layout::Separate, _) => {
+            let kind = match parts
+                .iter()
+                .filter(|part| part.allocated_at.is_some())
+                .count()
+            {
+                0 => "variables",
+                all if all == parts.len() => "allocations",
+                _ => "variables or allocations",
+            };
+            let each = distinct(parts.iter().map(with_maker));
+            let several = if each.len() == 1 { "each is " } else { "" };
+            format!(
+                "These are separate {kind} that happen to be neighbours: {several}{}. Align the type \
+                 of each that is written to a line",
+                first_few(&each, "; ")
+            )
+        }
+        _ => "Give what each thread writes a line of its own".into(),
     }
-    let mut groups = Vec::<(BTreeSet<usize>, Vec<String>)>::new();
-    for ((_, field), cpus) in writers {
-        let is_alike = |others: &BTreeSet<_>| *others == cpus || !others.is_disjoint(&cpus);
-        match groups.iter_mut().find(|(others, _)| is_alike(others)) {
-            Some((others, fields)) => {
-                others.extend(cpus);
-                // The same field can recur, if values of one type used the cache line in turn.
-                if !fields.contains(&field) {
-                    fields.push(field);
-                }
-            }
-            None => groups.push((cpus, vec![field])),
+}
+
+fn name(part: &Part) -> String {
+    match part.name.is_empty() {
+        true => "(unnamed)".into(),
+        false => path::brief(&part.name),
+    }
+}
+
+fn with_maker(part: &Part) -> String {
+    match &part.allocated_at {
+        Some(code) if !part.name.starts_with("(heap") => {
+            format!(
+                "{}, made at {}",
+                name(part),
+                code_of(code, part.allocated_by.as_ref())
+            )
+        }
+        _ => name(part),
+    }
+}
+
+/// Parts can stay together if nobody writes them, or if one CPU alone does.
+fn clusters(parts: &[Part]) -> Vec<Vec<&Part>> {
+    let mut clusters = Vec::<Vec<&Part>>::new();
+    for part in parts {
+        let is_alike =
+            |others: &&mut Vec<&Part>| part.writers.len() < 2 && others[0].writers == part.writers;
+        match clusters.iter_mut().find(is_alike) {
+            Some(others) => others.push(part),
+            None => clusters.push(vec![part]),
         }
     }
-    let describe = |(cpus, fields): &(BTreeSet<usize>, Vec<String>)| match cpus.len() {
-        0 => format!("{} (only read)", fields.join(", ")),
-        _ => format!(
-            "{} (written by CPU {})",
-            fields.join(", "),
-            id_list(cpus.iter().copied())
-        ),
+    clusters
+}
+
+fn by_writers(parts: &[Part]) -> String {
+    let describe = |cluster: &Vec<&Part>| {
+        let names = first_few(&distinct(cluster.iter().map(|part| name(part))), ", ");
+        match &cluster[0].writers[..] {
+            [] => format!("{names} (only read)"),
+            cpus @ ([_] | [_, _]) => {
+                format!("{names} (written by CPU {})", id_list(cpus.iter().copied()))
+            }
+            cpus => format!("{names} (written by {} CPUs)", cpus.len()),
+        }
     };
-    (groups.len() > 1 && matches!(line.sharing, Sharing::False | Sharing::Both)).then(|| {
-        format!(
-            "Move apart: {}. Give each a line of its own, as with crossbeam's CachePadded.",
-            Vec::from_iter(groups.iter().map(describe)).join("; ")
-        )
-    })
+    first_few(&Vec::from_iter(clusters(parts).iter().map(describe)), "; ")
+}
+
+/// The flags that pad each written part. If all are written, the last can stay where it is.
+fn flags(group: &Group) -> Option<String> {
+    let mut clusters = clusters(&group.parts);
+    if group.layout == Layout::Fields && group.parts.iter().all(|part| !part.writers.is_empty()) {
+        clusters.pop();
+    }
+    let is_known = |part: &&Part| !part.name.is_empty() && !part.name.starts_with("(stack");
+    let written = clusters
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.writers.is_empty());
+    let names = distinct(written.filter(is_known).map(name));
+    let flags = names.iter().flat_map(|name| shlex::try_quote(name));
+    let flags = Vec::from_iter(flags.take(USUAL_PARTS).map(|name| format!("--pad {name}")));
+    (!flags.is_empty()).then(|| flags.join(" "))
+}
+
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
+}
+
+fn first_few(texts: &[String], separator: &str) -> String {
+    match texts.split_at_checked(USUAL_PARTS) {
+        Some((shown, more @ [_, ..])) => {
+            format!("{} and {} more", shown.join(separator), more.len())
+        }
+        _ => texts.join(separator),
+    }
 }

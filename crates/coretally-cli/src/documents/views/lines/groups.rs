@@ -1,103 +1,74 @@
 //! Contended lines grouped by field, with the totals first and advice for each group.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
-use coretally_core::call_tree::without_folders;
 use coretally_core::id_list;
-use coretally_core::text::{Outline, Table};
+use coretally_core::text::{Outline, Section, Table};
 use coretally_core::units::{count, counted};
 use coretally_model::views::Name;
-use coretally_model::views::lines::{
-    Group, Layout, LinesReport, Member, Sharing, Site, TimerSamples, groups,
-};
+use coretally_model::views::lines::{ByField, Group, LinesReport, Member, Sharing, path};
+use coretally_trace::brief_source;
 
-use crate::documents::views::cells::{brief, share_of};
+use super::totals::Totals;
+use super::{advice, possible};
+use crate::documents::views::cells::brief;
 
-/// With fewer samples of threads that ran together, finding nothing proves nothing.
-const ENOUGH_SAMPLES: u64 = 200;
-/// A group is minor if it has less than one in this many of all samples.
-const MINOR_BELOW_ONE_IN: u64 = 100;
 const USUAL_MEMBERS: usize = 6;
 const USUAL_OFFSETS: usize = 4;
-const PADDING: &str = "as with crossbeam's CachePadded or C's alignas(128)";
 
-/// Adds the totals, and up to `most` groups.
-pub(crate) fn add(outline: &mut Outline, report: &LinesReport, samples: TimerSamples, most: usize) {
+/// Adds the totals, up to `most` groups, and the sharing that another run could have.
+pub(crate) fn add(
+    outline: &mut Outline,
+    report: &LinesReport,
+    totals: impl Into<Totals>,
+    most: usize,
+) {
+    let (totals, by_field) = (totals.into(), report.by_field());
+    let major = major(&by_field, totals);
     outline.heading("Contended lines");
-    outline.text(totals(samples));
-    let all = groups(&report.lines);
-    let time = |group: &Group| group.true_sharing.saturating_add(group.false_sharing);
-    let major = Vec::from_iter(
-        all.iter()
-            .filter(|group| time(group) > samples.all / MINOR_BELOW_ONE_IN),
-    );
+    outline.text(totals.sentence(!major.is_empty()));
     if major.len() > most {
         let all = counted(major.len(), "group");
         outline.text(format!(
-            "{most} of {all} shown; see --save and `coretally lines`."
+            "{most} of {all} shown; `coretally lines --all` shows all of a saved run."
         ));
     }
-    for group in major.into_iter().take(most) {
+    for (at, group) in major.iter().take(most).enumerate() {
         let kind = match group.sharing {
-            Sharing::True => "True sharing".into(),
+            Sharing::False => format!("False sharing: {}", totals.amount(group.false_sharing)),
             Sharing::Both => format!(
-                "False sharing: {}; true",
-                share_of(group.false_sharing, samples.all)
+                "False sharing: {}; true: {}",
+                totals.amount(group.false_sharing),
+                totals.amount(group.true_sharing)
             ),
-            _ => "False sharing".into(),
+            _ => format!("True sharing: {}", totals.amount(group.true_sharing)),
         };
-        let time = if group.sharing == Sharing::Both {
-            group.true_sharing
-        } else {
-            time(group)
-        };
-        let lines = counted(group.lines.len(), "line");
-        outline.heading(format!(
-            "{kind}: {}, in {lines}",
-            share_of(time, samples.all)
-        ));
+        let lines = counted(group.lines as usize, "line");
+        outline.section(section(report, at), format!("{kind}, in {lines}"));
         outline.table(members(group));
-        outline.text(format!("{} {}", users(group), advice(group)));
+        let is_modelled = matches!(totals, Totals::Reloads { .. });
+        outline.text(users(group, is_modelled) + " " + &advice::of(group, is_modelled));
     }
+    possible::add(outline, &report.possible, &major);
 }
 
-fn totals(samples: TimerSamples) -> String {
-    let TimerSamples {
-        all,
-        concurrent,
-        undecided,
-        true_sharing,
-        false_sharing,
-    } = samples;
-    let found = true_sharing.saturating_add(false_sharing);
-    if concurrent < ENOUGH_SAMPLES && found <= all / MINOR_BELOW_ONE_IN {
-        return format!(
-            "Too short to tell: {} of {} samples were taken while two threads of a process ran at \
-             once, in code that can be decoded, and it takes {ENOUGH_SAMPLES}. Run it for longer, with several threads and a \
-             free CPU for each.",
-            count(concurrent),
-            count(all)
-        );
-    }
-    let is_doubtful = concurrent < ENOUGH_SAMPLES || undecided > all / MINOR_BELOW_ONE_IN;
-    let share = |samples| match samples {
-        0 if is_doubtful => "too short to tell".into(),
-        0 => "none seen".into(),
-        _ => share_of(samples, all),
-    };
-    let mut text = format!(
-        "False sharing: {}. True sharing: {}.",
-        share(false_sharing),
-        share(true_sharing)
+/// The groups that stand out: the largest, then those with false sharing, which is easier to fix.
+pub(super) fn major(by_field: &ByField, totals: Totals) -> Vec<&Group> {
+    let mut major = Vec::from_iter(
+        by_field
+            .groups
+            .iter()
+            .filter(|group| totals.stands_out(group)),
     );
-    if concurrent < all / 2 {
-        text += &format!(
-            " Only {} could be judged. That takes another thread that is running, and code that can \
-             be decoded.",
-            share_of(concurrent, all)
-        );
+    if let Some(rest) = major.get_mut(1..) {
+        rest.sort_by_key(|group| Reverse(group.sharing != Sharing::True));
     }
-    text
+    major
+}
+
+/// The key of a group's section. The lower keys are those of the lines.
+pub(super) fn section(report: &LinesReport, group: usize) -> Section {
+    Section::Item(report.lines.len() + group)
 }
 
 fn members(group: &Group) -> Table {
@@ -130,11 +101,14 @@ fn members(group: &Group) -> Table {
             .map(u32::to_string);
         let more = (member.offsets.len() > USUAL_OFFSETS).then(|| "…".into());
         table.row([
-            member.data.as_deref().map_or("(unnamed)".into(), brief),
+            member
+                .data
+                .as_deref()
+                .map_or("(unnamed)".into(), path::brief),
             Vec::from_iter(offsets.chain(more)).join(","),
             count(member.loads),
             count(member.stores),
-            code_of(member.site),
+            code_of(&member.code, member.caller.as_ref()),
         ]);
     }
     // The offsets matter least, and each line's own table has them too.
@@ -144,60 +118,41 @@ fn members(group: &Group) -> Table {
     table.without_empty_columns()
 }
 
-/// Where a site is in the user's own code, followed by the library's line if there is one.
-pub(super) fn code_of(site: &Site) -> String {
-    match &site.caller {
-        Some(caller) => format!("{}, via {}", place(caller), place(&site.code)),
-        None => place(&site.code),
+/// The place in the user's own code, followed by the library's line if there is one.
+pub(super) fn code_of(code: &Name, caller: Option<&Name>) -> String {
+    match caller {
+        // The compiler gives no line to an instruction that it has made from several.
+        Some(caller) if code.line.is_none() && code.file.is_some() => place(caller),
+        Some(caller) => format!("{}, via {}", place(caller), place(code)),
+        None => place(code),
     }
 }
 
-/// A file and a line, or else a symbol. A file of a dependency is preceded by its crate.
+/// A file and a line, or else a symbol. A file of a library is preceded by its crate.
 pub(crate) fn place(code: &Name) -> String {
-    let Some(path) = code.location().filter(|_| code.line.is_some()) else {
-        return brief(&code.to_string());
-    };
-    let in_registry = path.split_once("/registry/src/");
-    match in_registry.and_then(|(_, rest)| rest.split('/').nth(1)) {
-        Some(package) => format!("{package} {}", without_folders(&path)),
-        None => without_folders(&path).into(),
+    match code.location().filter(|_| code.line.is_some()) {
+        Some(path) => brief_source(&path),
+        None => brief(&code.to_string()),
     }
 }
 
-fn users(group: &Group) -> String {
-    let samples = || group.lines.iter().flat_map(|line| &line.samples);
-    let threads = BTreeSet::from_iter(samples().flat_map(|line| &line.threads));
-    let chips = BTreeSet::from_iter(samples().flat_map(|line| line.chips.iter().copied()));
-    let noun = if chips.len() == 1 { "chip" } else { "chips" };
+fn users(group: &Group, is_modelled: bool) -> String {
+    if is_modelled {
+        return format!(
+            "Used by {}, with {} transfers across chips and {} within one.",
+            counted(group.users, "CPU"),
+            count(group.remote_transfers),
+            count(group.local_transfers)
+        );
+    }
+    let noun = if group.chips.len() == 1 {
+        "chip"
+    } else {
+        "chips"
+    };
     format!(
         "Used by {} on {noun} {}.",
-        counted(threads.len(), "thread"),
-        id_list(chips)
+        counted(group.users, "thread"),
+        id_list(group.chips.iter().copied())
     )
-}
-
-fn advice(group: &Group) -> String {
-    let fix = match (group.sharing, group.layout) {
-        (Sharing::True, _) => {
-            return "They use the same bytes, so padding won't help. Give each thread its own \
-                    copy, or update it less often."
-                .into();
-        }
-        (_, Layout::Fields) => {
-            "These are fields of one value. Give each field that is written a line of its own"
-        }
-        (_, Layout::Elements) => {
-            "These are neighbouring elements of an array. Give each element a line of its own"
-        }
-        (_, Layout::Separate) => {
-            "These are separate variables or allocations that happen to be neighbours. Align the \
-             type of the one that is written to a line"
-        }
-        (_, Layout::Unknown) => "Give what each thread writes a line of its own",
-    };
-    let limit = match group.sharing {
-        Sharing::Both => " That leaves the true sharing.",
-        _ => "",
-    };
-    format!("{fix}, {PADDING}.{limit}")
 }

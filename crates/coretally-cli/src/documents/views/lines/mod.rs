@@ -1,24 +1,30 @@
 //! The result of `lines`: the cache lines that move between cores.
 
-pub(crate) mod advice;
+mod advice;
 mod classes;
 pub(crate) mod groups;
 mod picture;
+mod possible;
 mod sampled;
 mod sites;
+pub(crate) mod totals;
 
 use coretally_core::Kind;
 use coretally_core::text::csv::cell;
 use coretally_core::text::{Outline, Section, Table};
 use coretally_core::units::{count, counted};
-use coretally_model::views::lines::{Line, LineOrder, LinesReport, Sharing};
+use coretally_model::views::lines::{Line, LineOrder, LinesReport, Sharing, Summary, path};
 use coretally_pages::Picture;
 use serde::{Deserialize, Serialize};
 
+use self::totals::Totals;
 use super::cells::{ABSENT, or_absent, percent, word};
 use super::origin::ViewData;
 use super::ranked::{Limit, Ranked, note_omitted};
 use crate::output::Document;
+
+/// So many groups fit on one screen.
+pub(crate) const USUAL_GROUPS: usize = 3;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -54,6 +60,9 @@ impl Kind for LinesView {
 
 impl LinesView {
     pub(crate) fn new(mut data: ViewData<LinesReport>, sort: Sort, limit: Limit) -> Self {
+        if Totals::of(&data.report).is_some() {
+            data.report.keep_totals();
+        }
         if !limit.all {
             data.report.hide_minor(sort.order());
         }
@@ -63,7 +72,7 @@ impl LinesView {
     }
 
     fn add_line(&self, outline: &mut Outline, at: usize, line: &Line) {
-        let heading = match symbols(line).join(", ") {
+        let heading = match Vec::from_iter(symbols(line).into_iter().map(path::brief)).join(", ") {
             unnamed if unnamed.is_empty() => format!("Line {}", line.address),
             symbols => format!("Line {}: {symbols}", line.address),
         };
@@ -75,9 +84,13 @@ impl LinesView {
         if let Some(verdict) = verdict(line) {
             outline.text(verdict);
         }
-        advice::of(line)
-            .into_iter()
-            .for_each(|text| outline.text(text));
+        // A recording's view has no groups, so each line needs its own advice.
+        if Totals::of(&self.data.report).is_none() && line.sharing != Sharing::True {
+            let alone = LinesReport::new(0, Summary::default(), vec![line.clone()]);
+            for group in &alone.by_field().groups {
+                outline.text(advice::of(group, false));
+            }
+        }
         classes::add_sentences(outline, &line.counts);
         if let early @ 1.. = line.accesses_without_site {
             outline.text(format!(
@@ -86,6 +99,18 @@ impl LinesView {
             ));
         }
         sites::add(outline, line, self.sort.order(), self.limit.all);
+    }
+
+    /// Whether each line is described. Where there are groups, a flag must ask for that.
+    fn shows_lines(&self) -> bool {
+        Totals::of(&self.data.report).is_none() || self.limit.all || self.limit.top.is_some()
+    }
+
+    fn most_groups(&self) -> usize {
+        match self.limit.all {
+            true => usize::MAX,
+            false => self.limit.top.unwrap_or(USUAL_GROUPS),
+        }
     }
 
     fn csv(&self) -> Table {
@@ -119,10 +144,26 @@ impl Document for LinesView {
     const CSV: Option<fn(&Self) -> Table> = Some(Self::csv);
 
     fn outline(&self) -> Outline {
-        let LinesReport { summary, lines, .. } = &self.data.report;
+        let report @ LinesReport { summary, lines, .. } = &self.data.report;
         let mut outline = self.data.origin.outline();
+        if let Some(totals) = Totals::of(report) {
+            groups::add(&mut outline, report, totals, self.most_groups());
+        }
+        if summary.samples.is_some() || !self.shows_lines() {
+            outline.heading("Each line");
+        }
         if let Some(samples) = summary.samples {
-            sampled::add(&mut outline, &self.data.report, samples, self.limit);
+            sampled::add_limits(&mut outline, report, samples);
+        }
+        if !self.shows_lines() {
+            let shared = counted(summary.shared_lines as usize, "shared line");
+            outline.text(format!(
+                "Of {shared}, --top N describes the busiest, and --all the rest."
+            ));
+            return outline;
+        }
+        if let Some(samples) = summary.samples {
+            sampled::add_lines(&mut outline, report, samples);
             return outline;
         }
         outline.heading("All accesses");
@@ -165,14 +206,26 @@ impl Document for LinesView {
 
     fn pictures(&self) -> Vec<Picture> {
         let ViewData { origin, report } = &self.data;
-        let draw = |(at, line)| {
-            picture::bytes(line, report.line_size, origin.source).in_section(Section::Item(at))
+        let draw = |line, section| {
+            picture::bytes(line, report.line_size, origin.source).in_section(section)
         };
-        let lines = match report.summary.samples {
-            Some(_) => self.limit.shown(&report.lines, sampled::USUAL_LINES),
-            None => &report.lines,
+        let Some(totals) = Totals::of(report).filter(|_| !self.shows_lines()) else {
+            let lines = report.lines.iter().enumerate();
+            return lines
+                .map(|(at, line)| draw(line, Section::Item(at)))
+                .collect();
         };
-        lines.iter().enumerate().map(draw).collect()
+        let by_field = report.by_field();
+        let shown = groups::major(&by_field, totals)
+            .into_iter()
+            .take(self.most_groups());
+        Vec::from_iter(shown.enumerate().filter_map(|(at, group)| {
+            let line = report
+                .lines
+                .iter()
+                .find(|line| line.address == group.busiest)?;
+            Some(draw(line, groups::section(report, at)))
+        }))
     }
 
     fn warnings(&self) -> &[String] {
@@ -193,8 +246,8 @@ fn ranking(lines: &[Line]) -> Table {
         });
         row.push(match symbols(line)[..] {
             [] => String::new(),
-            [only] => only.into(),
-            [first, ref more @ ..] => format!("{first} and {} more", more.len()),
+            [only] => path::brief(only),
+            [first, ref more @ ..] => format!("{} and {} more", path::brief(first), more.len()),
         });
         table.row(row);
     }

@@ -7,19 +7,10 @@ use coretally_model::views::lines::{Line, LinesReport, TimerSamples};
 
 use super::{groups, symbols};
 use crate::documents::views::cells::{brief, or_absent, share_of, word};
-use crate::documents::views::ranked::{Limit, note_omitted};
+use crate::documents::views::ranked::note_omitted;
 
-pub(super) const USUAL_LINES: usize = 10;
-
-pub(super) fn add(
-    outline: &mut Outline,
-    report: &LinesReport,
-    samples: TimerSamples,
-    limit: Limit,
-) {
-    groups::add(outline, report, samples, usize::MAX);
-    let lines = limit.shown(&report.lines, USUAL_LINES);
-    outline.heading("Each line");
+/// Says how much the samples could tell.
+pub(super) fn add_limits(outline: &mut Outline, report: &LinesReport, samples: TimerSamples) {
     let sites = report.lines.iter().flat_map(|line| &line.sites);
     let (named, all) = sites.fold((0_u64, 0_u64), |(named, all), site| {
         let seen = site.counts.accesses();
@@ -38,6 +29,10 @@ pub(super) fn add(
         "A load had overwritten its own address in {}, which could not be judged.",
         share_of(report.summary.without_address, samples.all)
     ));
+}
+
+pub(super) fn add_lines(outline: &mut Outline, report: &LinesReport, samples: TimerSamples) {
+    let lines = &report.lines;
     note_omitted(
         outline,
         lines.len(),
@@ -83,7 +78,7 @@ fn sites_of(line: &Line) -> Table {
             count(site.counts.stores),
             id_list(site.nodes.iter().flat_map(|node| node.cpus.iter().copied())),
             data.unwrap_or_default(),
-            groups::code_of(site),
+            groups::code_of(&site.code, site.caller.as_ref()),
         ]);
     }
     table.without_empty_columns()

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use coretally_core::id_list;
 use coretally_core::text::{Outline, Table};
 use coretally_core::units::count;
-use coretally_model::views::lines::{Latency, Line, LineOrder, NodeShare, Site};
+use coretally_model::views::lines::{Latency, Line, LineOrder, NodeShare, Site, path};
 
 use crate::documents::views::cells::{ABSENT, located, or_absent, percent};
 use crate::documents::views::ranked::note_omitted;
@@ -40,7 +40,11 @@ pub(super) fn add(outline: &mut Outline, line: &Line, order: LineOrder, all: boo
 fn names(sites: &[&Site]) -> Table {
     let mut table = Table::new(["#", "offset", "size", "code", "data"]).with_words([3, 4]);
     for (number, site) in (1u64..).zip(sites) {
-        let data = site.data.symbol.as_ref().map(|_| site.data.to_string());
+        let data = site
+            .data
+            .symbol
+            .as_ref()
+            .map(|_| path::brief(&site.data.to_string()));
         table.row([
             number.to_string(),
             site.offset.to_string(),
