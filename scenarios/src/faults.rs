@@ -1,9 +1,10 @@
 //! Programs that end badly, or would never end.
 
+use std::fs::File;
 use std::io::Read;
 use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
-use std::{hint, process, thread};
+use std::{env, hint, process, thread};
 
 pub(crate) fn run(name: &str) {
     match name {
@@ -16,9 +17,15 @@ pub(crate) fn run(name: &str) {
             let read = move || reader.read(&mut [0]);
             drop(named("reader").spawn(read).unwrap().join());
         }
+        "flock" => {
+            let open = || File::open(env::current_exe().unwrap()).unwrap();
+            let held = open();
+            held.lock().unwrap();
+            drop(named("second").spawn(move || open().lock()).unwrap().join());
+        }
         "slow" => {
-            let wait = || process::Command::new("sleep").arg("1").status().unwrap();
-            println!("{}", (0..6).filter(|_| wait().success()).count());
+            let wait = || process::Command::new("sleep").arg("0.1").status().unwrap();
+            println!("{}", (0..2).filter(|_| wait().success()).count());
         }
         "spin" => loop {
             hint::spin_loop();

@@ -29,6 +29,7 @@ mod executor;
 
 #[cfg(feature = "hooks")]
 #[allow(unsafe_code)]
+#[macro_use]
 mod hooks;
 
 #[cfg(feature = "hooks")]

@@ -1,6 +1,7 @@
 //! What the command and the probe tell each other, as JSON files in a folder of their own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use coretally_core::CpuId;
 use coretally_core::NodeId;
@@ -30,8 +31,15 @@ pub struct Setup {
     pub machine: MachineSpec,
     /// The OS number of each core.
     pub cpus: Vec<CpuId>,
-    /// All cores, in the order in which they get new threads.
+    /// The cores that the program may use, in the order in which they get new threads.
     pub spread: Vec<CoreId>,
+    /// The nodes that take turns to get the pages that a core touches first. Without an entry, the
+    /// nearest node gets them.
+    pub homes: BTreeMap<CoreId, Vec<NodeId>>,
+    /// The text of some files that describe the machine, by path.
+    pub files: BTreeMap<String, String>,
+    /// The functions in which threads wait for locks, sorted, at their addresses in the file.
+    pub lock_paths: Vec<Range<u64>>,
     /// The size of each node whose size is known.
     pub node_bytes: BTreeMap<NodeId, u64>,
     /// What each step costs.
@@ -63,6 +71,10 @@ pub struct Outcome {
     pub threads: Vec<ThreadOutcome>,
     /// The latest clock, in cycles.
     pub elapsed_cycles: u64,
+    /// What else the program was seen to do.
+    pub facts: Facts,
+    /// The waits for locks, the longest first.
+    pub locks: Vec<(LockSite, LockWaits)>,
     /// The caches' counts.
     pub cache: CacheReport,
     /// The shared lines.
@@ -130,4 +142,44 @@ pub struct Waiter {
     pub call: String,
     /// An address in each function that it is in, the innermost first.
     pub stack: Vec<u64>,
+}
+
+/// What a program did that may call for a warning.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    /// Whether it asked how many CPUs it has.
+    pub has_counted_cpus: bool,
+    /// Whether input, a signal or another process ended one of its waits.
+    pub was_woken_from_outside: bool,
+}
+
+/// A lock, and the code that waited for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LockSite {
+    /// The lock's word.
+    pub address: u64,
+    /// What holds that.
+    pub owner: Option<OwnerId>,
+    /// An address in each function that the thread was in, the innermost first.
+    pub calls: Vec<u64>,
+}
+
+/// The times that a lock was found taken.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LockWaits {
+    /// How many there were.
+    pub waits: u64,
+    /// How long they took together.
+    pub cycles: u64,
+    /// How long the longest took.
+    pub longest_cycles: u64,
+}
+
+impl LockWaits {
+    /// Adds other waits to these.
+    pub fn add(&mut self, other: &Self) {
+        self.waits = self.waits.saturating_add(other.waits);
+        self.cycles = self.cycles.saturating_add(other.cycles);
+        self.longest_cycles = self.longest_cycles.max(other.longest_cycles);
+    }
 }

@@ -62,24 +62,27 @@ pub(crate) struct Scheduler {
     spread: Vec<CoreId>,
     ready: BinaryHeap<Reverse<(Time, Tid)>>,
     timers: BTreeSet<(Time, Tid)>,
+    /// When the executor must next look at the program's descriptors, if ever.
+    pub(crate) alarm: Option<Time>,
 }
 
 impl Scheduler {
-    /// `spread` has all cores, in the order in which they get new threads.
-    pub(crate) fn new(spread: Vec<CoreId>) -> Self {
+    /// `spread` has the cores that may be used, in the order in which they get new threads.
+    pub(crate) fn new(cores: usize, spread: Vec<CoreId>) -> Self {
         Self {
             threads: Vec::new(),
-            cores: vec![Core::default(); spread.len()],
+            cores: vec![Core::default(); cores],
             spread,
             ready: BinaryHeap::new(),
             timers: BTreeSet::new(),
+            alarm: None,
         }
     }
 
     /// A new thread, which may run where its parent may.
     pub(crate) fn spawn(&mut self, parent: Option<Tid>, time: Time) -> Tid {
         let thread = Tid(self.threads.len());
-        let allowed = parent.map_or(vec![true; self.cores.len()], |p| self.allowed(p).to_vec());
+        let allowed = parent.map_or_else(|| self.usable(), |p| self.allowed(p).to_vec());
         let core = self.least_loaded(&allowed);
         self.cores[core.index()].threads += 1;
         self.threads.push(Thread {
@@ -90,6 +93,13 @@ impl Scheduler {
         });
         self.place(thread, time, false);
         thread
+    }
+
+    /// Whether each core may be used at all.
+    pub(crate) fn usable(&self) -> Vec<bool> {
+        let mut usable = vec![false; self.cores.len()];
+        self.spread.iter().for_each(|id| usable[id.index()] = true);
+        usable
     }
 
     pub(crate) fn allowed(&self, thread: Tid) -> &[bool] {
@@ -135,11 +145,33 @@ impl Scheduler {
     /// The time up to which the running thread may run before another is due.
     pub(crate) fn horizon(&self, running: Tid) -> Time {
         let core = &self.cores[self.threads[running.0].core.index()];
-        let ready = self.ready.peek().map(|Reverse((time, _))| *time);
-        let timer = self.timers.first().map(|(time, _)| *time);
         let slice = (!core.queue.is_empty()).then_some(core.until);
         let or_never = |time: Option<Time>| time.unwrap_or(Time::NEVER);
-        or_never(ready).min(or_never(timer)).min(or_never(slice))
+        or_never(self.next_turn_time())
+            .min(or_never(self.alarm))
+            .min(or_never(slice))
+    }
+
+    /// When the next thread is due, unless one is woken sooner.
+    pub(crate) fn next_turn_time(&self) -> Option<Time> {
+        let ready = self.ready.peek().map(|Reverse((time, _))| *time);
+        let timer = self.timers.first().map(|(time, _)| *time);
+        ready.into_iter().chain(timer).min()
+    }
+
+    /// Whether every thread waits. Call it between a pause and the next turn.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.ready.is_empty()
+    }
+
+    /// Whether there is an alarm, and no thread runs before it. Call it between turns.
+    pub(crate) fn is_alarm_due(&self) -> bool {
+        self.alarm
+            .is_some_and(|alarm| self.is_idle() || self.next_turn_time() >= Some(alarm))
+    }
+
+    pub(crate) fn is_waiting(&self, thread: Tid) -> bool {
+        self.threads[thread.0].waits.is_some()
     }
 
     /// The running thread stops at `time`.
@@ -253,7 +285,7 @@ mod tests {
 
     /// A scheduler whose first thread is running.
     fn started(spread: &[u32], threads: usize) -> Scheduler {
-        let mut scheduler = Scheduler::new(spread.iter().map(|&core| CoreId(core)).collect());
+        let mut scheduler = Scheduler::new(4, spread.iter().map(|&core| CoreId(core)).collect());
         (0..threads).for_each(|_| _ = scheduler.spawn(None, at(0)));
         assert_eq!(scheduler.next().unwrap().thread, Tid(0));
         scheduler
@@ -300,14 +332,14 @@ mod tests {
     #[test]
     fn a_thread_moves_to_where_it_is_allowed() {
         let s = &mut started(&[0, 1], 1);
-        s.allow(Tid(0), vec![false, true], at(7));
+        s.allow(Tid(0), vec![false, true, false, false], at(7));
         assert_eq!(step(s, 0, at(7), Pause::Turn), (0, 1, at(7)));
     }
 
     /// Thread 0 runs on core 0, and thread 1, which it has started, queues there. Core 1 is idle.
     fn pinned_with_child() -> Scheduler {
         let mut scheduler = started(&[0, 1], 1);
-        scheduler.allow(Tid(0), vec![true, false], at(0));
+        scheduler.allow(Tid(0), vec![true, false, false, false], at(0));
         scheduler.spawn(Some(Tid(0)), at(1));
         scheduler
     }
@@ -316,7 +348,7 @@ mod tests {
     fn a_thread_that_widens_its_affinity_leaves_a_shared_core() {
         let s = &mut pinned_with_child();
         assert_eq!(step(s, 0, at(5), Pause::Yield), (1, 0, at(5)));
-        s.allow(Tid(1), vec![true, true], at(9));
+        s.allow(Tid(1), s.usable(), at(9));
         assert_eq!(step(s, 1, at(9), Pause::Turn), (0, 0, at(9)));
         assert_eq!(step(s, 0, at(20), Pause::Turn), (1, 1, at(9)));
     }
@@ -324,8 +356,21 @@ mod tests {
     #[test]
     fn a_queued_thread_takes_an_idle_core_once_it_is_allowed_to() {
         let s = &mut pinned_with_child();
-        s.allow(Tid(1), vec![true, true], at(9));
+        s.allow(Tid(1), s.usable(), at(9));
         assert_eq!(step(s, 0, at(20), Pause::Turn), (1, 1, at(9)));
+    }
+
+    #[test]
+    fn an_alarm_is_due_once_no_thread_is_before_it() {
+        let s = &mut started(&[0, 1], 2);
+        s.alarm = Some(at(50));
+        assert_eq!(step(s, 0, at(60), Pause::Turn).0, 1);
+        assert_eq!(s.horizon(Tid(1)), at(50));
+        s.pause(Tid(1), at(40), Pause::Turn);
+        assert!(!s.is_alarm_due());
+        s.next();
+        s.pause(Tid(1), at(45), Pause::Wait(None));
+        assert!(s.is_alarm_due() && s.is_waiting(Tid(1)) && !s.is_idle());
     }
 
     #[test]

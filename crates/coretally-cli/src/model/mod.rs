@@ -2,6 +2,7 @@
 
 pub(crate) mod cargo;
 pub(crate) mod costs;
+mod cpu_files;
 mod embedded;
 pub(crate) mod harness;
 pub(crate) mod launch;

@@ -13,6 +13,7 @@ use coretally_model::{CacheId, CoreId};
 use coretally_probe::protocol::Setup;
 
 use super::costs;
+use super::cpu_files::cpu_files;
 use crate::analysis::hierarchy;
 
 const PHASE_CYCLES: u64 = 100_000_000;
@@ -61,6 +62,9 @@ impl Settings {
             },
             cpus: cpus.iter().map(|cpu| cpu.id).collect(),
             spread: spread.iter().map(|cpu| cores[&cpu.id]).collect(),
+            homes: BTreeMap::new(),
+            files: cpu_files(&spread),
+            lock_paths: Vec::new(),
             node_bytes: machine
                 .nodes
                 .iter()

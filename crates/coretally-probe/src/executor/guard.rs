@@ -13,6 +13,7 @@ use coretally_model::timing::Time;
 
 use super::exit;
 use super::fiber::Fiber;
+use super::io::Io;
 use super::raw::thread_pointer;
 use crate::scheduler::{Pause, Tid};
 use crate::simulator::{RawAccess, Simulator};
@@ -27,6 +28,7 @@ struct State {
     sim: Simulator,
     /// Indexed by [`Tid`].
     fibers: Vec<&'static Fiber>,
+    io: Io,
 }
 
 struct Shared(UnsafeCell<MaybeUninit<State>>);
@@ -40,9 +42,9 @@ pub(crate) struct Guard(());
 
 /// Installs the simulator, and lets the calling thread enter it.
 pub(super) fn open(sim: Simulator) {
-    let fibers = vec![Fiber::current()];
+    let (fibers, io) = (vec![Fiber::current()], Io::default());
     // SAFETY: no guard has been given out yet, so nobody else uses the state.
-    unsafe { (*STATE.0.get()).write(State { sim, fibers }) };
+    unsafe { (*STATE.0.get()).write(State { sim, fibers, io }) };
     drop(Guard(()));
 }
 
@@ -81,9 +83,9 @@ impl Guard {
     /// Runs other threads until it is this thread's turn again.
     #[inline(never)]
     pub(crate) fn pause(&mut self, why: Pause) {
-        let State { sim, fibers } = self.state();
+        let State { sim, fibers, io } = self.state();
         let old = sim.current.id;
-        if let Err(stop) = sim.pause(why) {
+        if let Err(stop) = sim.pause_with(why, |sim| io.advance(sim)) {
             exit::stop(sim, stop);
         }
         let (from, to) = (fibers[old.0], fibers[sim.current.id.0]);
@@ -133,6 +135,11 @@ impl Guard {
         }
         let counts = &mut self.current.timed.counts;
         counts.split_misses += (counts.l1_misses - misses_before).saturating_sub(1);
+    }
+
+    pub(super) fn with_io(&mut self) -> (&mut Simulator, &mut Io) {
+        let State { sim, io, .. } = self.state();
+        (sim, io)
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! Runs all of the program's threads as fibers on one real thread, the *executor*.
 
 pub(crate) mod fiber;
+pub(crate) mod io;
 pub(crate) mod raw;
 
 mod exit;

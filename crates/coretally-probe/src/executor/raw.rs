@@ -1,6 +1,7 @@
 //! Direct access to the real kernel and the real libc, bypassing `interpose`.
 
 use std::arch::asm;
+use std::ffi::CStr;
 
 /// A system call's arguments.
 pub(crate) type Arguments = [u64; 6];
@@ -36,10 +37,24 @@ pub(crate) fn thread_pointer() -> u64 {
 
 /// libc's own function of this name and type. Use it inside `unsafe`.
 macro_rules! real {
-    ($name:literal as $type:ty) => {{
+    ($name:tt as $type:ty) => {{
         static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let find = || libc::dlsym(libc::RTLD_NEXT, $name.as_ptr()) as usize;
+        let find = || $crate::executor::raw::find($name);
         std::mem::transmute::<usize, $type>(*ADDRESS.get_or_init(find))
     }};
 }
 pub(crate) use real;
+
+/// The address of libc's function.
+pub(crate) fn find(name: &CStr) -> usize {
+    let is_versioned = name.to_bytes().starts_with(b"pthread_cond_");
+    let name = name.as_ptr();
+    // SAFETY: the name and the version are strings.
+    unsafe {
+        // Before glibc 2.36, `dlsym` finds an older kind of condition variable.
+        let current =
+            is_versioned.then(|| libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr()));
+        let current = current.filter(|address| !address.is_null());
+        current.unwrap_or_else(|| libc::dlsym(libc::RTLD_NEXT, name)) as usize
+    }
+}

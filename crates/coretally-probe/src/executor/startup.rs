@@ -6,7 +6,7 @@ use std::{env, fs, mem, panic};
 
 use super::exit::{FOLDER, IS_REPEATABLE, fail, load_bias, path, write_outcome};
 use super::{guard, stack, watchdog};
-use crate::protocol::{FOLDER_VARIABLE, SETUP_FILE};
+use crate::protocol::{FOLDER_VARIABLE, SETUP_FILE, Setup};
 use crate::simulator::Simulator;
 
 /// Asks `personality` for the current flags.
@@ -46,9 +46,13 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
 }
 
 fn open() -> Result<(), Box<dyn Error>> {
-    let setup = serde_json::from_slice(&fs::read(path(SETUP_FILE))?)?;
+    let mut setup: Setup = serde_json::from_slice(&fs::read(path(SETUP_FILE))?)?;
+    let bias = load_bias();
+    for code in &mut setup.lock_paths {
+        *code = code.start + bias..code.end + bias;
+    }
     let mut sim = Simulator::new(setup)?;
-    sim.start_padding(load_bias());
+    sim.start_padding(bias);
     watchdog::start()?;
     guard::open(sim);
     Ok(())

@@ -1,11 +1,12 @@
-//! Reports a hang. If one thread blocks in a call that the model does not cover, such as reading a
-//! pipe, the executor blocks too, and no other modelled thread can run.
+//! Reports a hang. If one thread blocks in a call that the model does not cover, such as locking a
+//! file, the executor blocks too, and no other modelled thread can run.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::{io, process, ptr, thread};
 
 use super::fiber::start_real_thread;
@@ -44,7 +45,7 @@ const NAMES: &[(i64, &str)] = &[
     (libc::SYS_pause, "pause"),
     (libc::SYS_rt_sigtimedwait, "sigwait"),
     (libc::SYS_io_uring_enter, "io_uring_enter"),
-    (libc::SYS_futex, "futex, under a lock of a C library"),
+    (libc::SYS_futex, "futex, called by a C library"),
     (RUNNING, "a loop in a C library, such as a spin lock"),
 ];
 
@@ -52,6 +53,20 @@ const NAMES: &[(i64, &str)] = &[
 static STATUS: OnceLock<File> = OnceLock::new();
 /// The system call that the executor is stuck in.
 static STUCK_IN: AtomicI64 = AtomicI64::new(RUNNING);
+/// Whether the executor waits on purpose.
+static IS_EXCUSED: AtomicBool = AtomicBool::new(false);
+
+/// Runs a wait that is no hang, however long it takes.
+pub(super) fn excuse(wait: impl FnOnce()) {
+    IS_EXCUSED.store(true, Ordering::SeqCst);
+    wait();
+    IS_EXCUSED.store(false, Ordering::SeqCst);
+}
+
+/// Prints a note for the user while the program runs.
+pub(super) fn tell(note: &str) {
+    let _ = io::stderr().write_all(format!("note: {note}\n").as_bytes());
+}
 
 /// Starts the watchdog's thread. It must not use the program's heap or file descriptors at
 /// unpredictable moments, so it is not a `std` thread, and it allocates and opens nothing.
@@ -68,7 +83,8 @@ extern "C" fn watch(_: *mut c_void) -> *mut c_void {
     let mut detector = HangDetector::default();
     loop {
         thread::sleep(INTERVAL);
-        let Some(call) = current_system_call() else {
+        let Some(call) = current_system_call().filter(|_| !IS_EXCUSED.load(Ordering::SeqCst))
+        else {
             detector = HangDetector::default();
             continue;
         };

@@ -19,7 +19,9 @@ fn model<T>(cell: &T, kind: AccessKind, pc: u64) {
         if kind == Load {
             sim.poll(pc, address);
         }
+        let before = sim.current.timed.clock;
         touch(&mut sim, pc, address, size_of::<T>() as u64, kind);
+        sim.follow_lock(pc, address, before);
     }
 }
 

@@ -33,11 +33,12 @@ fn target(sim: &Guard, number: c_int) -> Option<Tid> {
 }
 
 pub(super) unsafe fn get(
-    sim: &Guard,
+    sim: &mut Guard,
     thread: c_int,
     bytes: usize,
     mask: *mut u8,
 ) -> Option<SyscallResult> {
+    sim.facts.has_counted_cpus = true;
     let allowed = sim.scheduler.allowed(target(sim, thread)?);
     let cpus = &sim.setup.cpus;
     if cpus.iter().any(|cpu| cpu.0 >= bytes * 8) {
@@ -64,7 +65,8 @@ pub(super) unsafe fn set(
     // SAFETY: the caller vouches for the mask and its length.
     let mask = unsafe { slice::from_raw_parts(mask, bytes) };
     let is_set = |cpu: usize| mask.get(cpu / 8).is_some_and(|b| b >> (cpu % 8) & 1 == 1);
-    let allowed: Vec<_> = sim.setup.cpus.iter().map(|cpu| is_set(cpu.0)).collect();
+    let cpus = sim.setup.cpus.iter().zip(sim.scheduler.usable());
+    let allowed = Vec::from_iter(cpus.map(|(cpu, is_usable)| is_usable && is_set(cpu.0)));
     if !allowed.contains(&true) {
         return Some(Err(libc::EINVAL));
     }

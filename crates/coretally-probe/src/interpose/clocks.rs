@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use coretally_model::timing::Time;
-use libc::{clockid_t, timespec};
+use libc::{clockid_t, timespec, timeval};
 
 use super::SyscallResult;
 use crate::executor::Guard;
@@ -16,6 +16,49 @@ const UPTIME: u64 = 86_400 * SECOND;
 const DATE: u64 = 1_767_225_600 * SECOND;
 /// A key to wait on that is never woken.
 const NOBODY: u64 = u64::MAX;
+
+/// A deadline that has passed. libc sees that without a system call.
+pub(super) const LONG_AGO: timespec = timespec {
+    tv_sec: -1,
+    tv_nsec: 0,
+};
+
+pub(super) fn timespec_of(ns: u64) -> timespec {
+    let (tv_sec, tv_nsec) = ((ns / SECOND) as i64, (ns % SECOND) as i64);
+    timespec { tv_sec, tv_nsec }
+}
+
+pub(super) fn nanoseconds(time: &timespec) -> Option<u64> {
+    (time.tv_sec as u64)
+        .checked_mul(SECOND)?
+        .checked_add(time.tv_nsec as u64)
+}
+
+pub(super) fn is_zero(time: &timespec) -> bool {
+    nanoseconds(time) == Some(0)
+}
+
+pub(super) fn from_timeval(time: timeval) -> timespec {
+    timespec {
+        tv_sec: time.tv_sec.saturating_add(time.tv_usec / 1_000_000),
+        tv_nsec: time.tv_usec % 1_000_000 * 1000,
+    }
+}
+
+pub(super) fn to_timeval(time: timespec) -> timeval {
+    timeval {
+        tv_sec: time.tv_sec,
+        tv_usec: time.tv_nsec / 1000,
+    }
+}
+
+/// The clock that a time was read from. The two are decades apart, which no run can bridge.
+pub(super) fn likely_clock(time: &timespec) -> clockid_t {
+    match time.tv_sec as u64 > DATE / SECOND / 2 {
+        true => libc::CLOCK_REALTIME,
+        false => libc::CLOCK_MONOTONIC,
+    }
+}
 
 fn origin(clock: clockid_t) -> u64 {
     match clock {
@@ -44,18 +87,15 @@ pub(super) unsafe fn read(sim: &mut Guard, clock: clockid_t, time: *mut timespec
         libc::CLOCK_PROCESS_CPUTIME_ID => busy(false),
         _ => origin(clock) + sim.nanoseconds(sim.current.timed.clock),
     };
-    let (tv_sec, tv_nsec) = ((ns / SECOND) as i64, (ns % SECOND) as i64);
     // SAFETY: the caller vouches for the pointer.
-    unsafe { time.write(timespec { tv_sec, tv_nsec }) };
+    unsafe { time.write(timespec_of(ns)) };
     Ok(0)
 }
 
 /// Converts a time on `clock`, or a duration from now if there is no clock. Returns `None` for a
 /// time so late that no run could reach it.
 pub(super) fn deadline(sim: &Guard, clock: Option<clockid_t>, time: &timespec) -> Option<Time> {
-    let ns = (time.tv_sec as u64)
-        .checked_mul(SECOND)?
-        .checked_add(time.tv_nsec as u64)?;
+    let ns = nanoseconds(time)?;
     let deadline = match clock {
         Some(clock) => sim.time(ns.saturating_sub(origin(clock)) + 1),
         None => sim.current.timed.clock + sim.time(ns),
@@ -83,8 +123,7 @@ pub(super) unsafe fn usage(sim: &Guard, who: c_int, usage: *mut libc::rusage) ->
     if who != libc::RUSAGE_CHILDREN {
         let is_own = who == libc::RUSAGE_THREAD;
         let ns = sim.nanoseconds(total(sim, is_own, |thread| thread.timed.busy()));
-        usage.ru_utime.tv_sec = (ns / SECOND) as i64;
-        usage.ru_utime.tv_usec = (ns % SECOND / 1000) as i64;
+        usage.ru_utime = to_timeval(timespec_of(ns));
         usage.ru_minflt = total(sim, is_own, |t| t.timed.counts.page_faults) as i64;
         usage.ru_nvcsw = total(sim, is_own, |thread| thread.waits) as i64;
     }

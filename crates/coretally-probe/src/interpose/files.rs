@@ -22,7 +22,7 @@ type Open = unsafe extern "C" fn(*const c_char, c_int, ...) -> c_int;
 unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int {
     // SAFETY: the program vouches for the path.
     let name = unsafe { CStr::from_ptr(path) }.to_str().unwrap_or_default();
-    match enter().and_then(|sim| contents(&sim, name)) {
+    match enter().and_then(|mut sim| contents(&mut sim, name)) {
         // SAFETY: the arguments are the program's own.
         None => unsafe { real!(c"open64" as Open)(path, flags, mode) },
         Some(text) => text
@@ -32,9 +32,13 @@ unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: libc::mode_
 }
 
 /// `None` leaves the file to the real kernel. `Some(None)` means that it does not exist.
-fn contents(sim: &Guard, path: &str) -> Option<Option<String>> {
+fn contents(sim: &mut Guard, path: &str) -> Option<Option<String>> {
     if HIDDEN.iter().any(|hidden| path.starts_with(hidden)) {
         return Some(None);
+    }
+    if let Some(text) = sim.setup.files.get(path).cloned() {
+        sim.facts.has_counted_cpus = true;
+        return Some(Some(text));
     }
     let node = path.strip_prefix("/sys/devices/system/node/node")?;
     let node = NodeId(node.strip_suffix("/meminfo")?.parse().ok()?);

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::slice;
 
-use super::{SyscallResult, affinity, clocks, pages};
+use super::{SyscallResult, affinity, clocks, pages, transfers, waits};
 use crate::executor::raw::{Arguments, system_call};
 use crate::executor::{Guard, enter};
 use crate::scheduler::Pause;
@@ -18,17 +18,24 @@ pub(super) unsafe fn call(number: i64, arguments: Arguments) -> i64 {
     // SAFETY: the caller vouches for the arguments.
     let answer = unsafe {
         let modelled = enter().and_then(|mut sim| model(&mut sim, number, arguments));
-        modelled.unwrap_or_else(|| match system_call(number, arguments) {
-            error @ -4095..0 => Err(-error as c_int),
-            result => Ok(result),
-        })
+        modelled.unwrap_or_else(|| real_call(number, arguments))
     };
-    if let (libc::SYS_read | libc::SYS_pread64, Ok(length @ 1..)) = (number, answer)
+    if let (libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom, Ok(length @ 1..)) =
+        (number, answer)
         && let Some(mut sim) = enter()
     {
-        pages::filled(&mut sim, arguments[1]..arguments[1] + length as u64);
+        let length = arguments[2].min(length as u64);
+        pages::filled(&mut sim, arguments[1]..arguments[1] + length);
     }
     answer.unwrap_or_else(fail)
+}
+
+pub(super) unsafe fn real_call(number: i64, arguments: Arguments) -> SyscallResult {
+    // SAFETY: the caller vouches for the arguments.
+    match unsafe { system_call(number, arguments) } {
+        error @ -4095..0 => Err(-error as c_int),
+        result => Ok(result),
+    }
 }
 
 pub(super) fn fail(error: c_int) -> i64 {
@@ -84,7 +91,8 @@ unsafe fn model(sim: &mut Guard, number: i64, arguments: Arguments) -> Option<Sy
             libc::SYS_perf_event_open | libc::SYS_move_pages | libc::SYS_migrate_pages => {
                 Err(libc::ENOSYS)
             }
-            _ => return None,
+            _ => transfers::model(sim, number, arguments)
+                .or_else(|| waits::model(sim, number, arguments))?,
         })
     }
 }

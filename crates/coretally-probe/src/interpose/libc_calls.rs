@@ -5,11 +5,11 @@ use std::{io, ptr};
 
 use libc::{clockid_t, cpu_set_t, off64_t, pid_t, rusage, size_t, ssize_t, timespec};
 
-use super::kernel;
+use super::{clocks, kernel};
 use crate::executor::enter;
 use crate::executor::raw::{Arguments, real};
 
-/// Exports functions that pass their arguments to a system call as they are.
+/// Exports functions that pass their arguments to a system call as they are, and then zeros.
 macro_rules! wrappers {
     ($($number:ident: fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {$(
         #[unsafe(no_mangle)]
@@ -20,6 +20,7 @@ macro_rules! wrappers {
         }
     )*};
 }
+pub(super) use wrappers;
 
 wrappers! {
     SYS_clock_gettime: fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_int;
@@ -31,7 +32,6 @@ wrappers! {
     SYS_munmap: fn munmap(start: *mut c_void, bytes: size_t) -> c_int;
     SYS_nanosleep: fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int;
     SYS_pread64: fn pread64(file: c_int, buffer: *mut c_void, bytes: size_t, at: off64_t) -> ssize_t;
-    SYS_read: fn read(file: c_int, buffer: *mut c_void, bytes: size_t) -> ssize_t;
     SYS_sched_setaffinity: fn sched_setaffinity(thread: pid_t, bytes: size_t, mask: *const cpu_set_t) -> c_int;
     SYS_sched_yield: fn sched_yield() -> c_int;
 }
@@ -39,10 +39,10 @@ wrappers! {
 // The libc crate does not declare `getcpu`.
 declared_as_in_libc! {
     clock_gettime, clock_nanosleep, getrandom, getrusage, gettid, madvise, munmap, nanosleep, pread64,
-    read, sched_getaffinity, sched_getcpu, sched_setaffinity, sched_yield, sysconf, usleep
+    sched_getaffinity, sched_getcpu, sched_setaffinity, sched_yield, sleep, sysconf, time, usleep
 }
 
-fn padded<const N: usize>(arguments: [u64; N]) -> Arguments {
+pub(super) fn padded<const N: usize>(arguments: [u64; N]) -> Arguments {
     std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0))
 }
 
@@ -86,6 +86,48 @@ unsafe extern "C" fn usleep(microseconds: c_uint) -> c_int {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn sleep(seconds: c_uint) -> c_uint {
+    let mut left = clocks::timespec_of(0);
+    // SAFETY: both times are valid.
+    unsafe {
+        nanosleep(
+            &clocks::timespec_of(u64::from(seconds) * 1_000_000_000),
+            &mut left,
+        )
+    };
+    left.tv_sec as c_uint
+}
+
+/// C code computes the deadlines of its timed waits from this, or from `time`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gettimeofday(
+    time: Option<&mut libc::timeval>,
+    zone: Option<&mut [c_int; 2]>,
+) -> c_int {
+    time.into_iter()
+        .for_each(|time| *time = clocks::to_timeval(date()));
+    zone.into_iter().for_each(|zone| *zone = [0; 2]);
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn time(copy: *mut libc::time_t) -> libc::time_t {
+    let seconds = date().tv_sec;
+    // SAFETY: the program vouches for the pointer, which may be null.
+    unsafe { copy.as_mut() }
+        .into_iter()
+        .for_each(|copy| *copy = seconds);
+    seconds
+}
+
+fn date() -> timespec {
+    let mut now = clocks::timespec_of(0);
+    // SAFETY: the time is valid to write.
+    unsafe { clock_gettime(libc::CLOCK_REALTIME, &mut now) };
+    now
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn sched_getaffinity(
     thread: pid_t,
     bytes: size_t,
@@ -116,12 +158,23 @@ unsafe extern "C" fn sched_getcpu() -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sysconf(name: c_int) -> c_long {
-    let counts_cpus = [libc::_SC_NPROCESSORS_ONLN, libc::_SC_NPROCESSORS_CONF].contains(&name);
-    match enter().filter(|_| counts_cpus) {
-        Some(sim) => sim.setup.cpus.len() as c_long,
+    match enter() {
+        // The other CPUs are as if offline. Arrays that are indexed by CPU still need room for them.
+        Some(sim) if name == libc::_SC_NPROCESSORS_CONF => sim.setup.cpus.len() as c_long,
+        Some(mut sim) if name == libc::_SC_NPROCESSORS_ONLN => {
+            sim.facts.has_counted_cpus = true;
+            sim.setup.spread.len() as c_long
+        }
         // SAFETY: it has no preconditions.
-        None => unsafe { real!(c"sysconf" as extern "C" fn(c_int) -> c_long)(name) },
+        _ => unsafe { real!(c"sysconf" as extern "C" fn(c_int) -> c_long)(name) },
     }
+}
+
+/// What C++'s `hardware_concurrency` calls.
+#[unsafe(no_mangle)]
+extern "C" fn get_nprocs() -> c_int {
+    // SAFETY: it has no preconditions.
+    unsafe { sysconf(libc::_SC_NPROCESSORS_ONLN) as c_int }
 }
 
 /// `errno` if a call has just returned -1, and otherwise 0.

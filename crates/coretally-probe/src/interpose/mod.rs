@@ -11,13 +11,18 @@ macro_rules! declared_as_in_libc {
 
 mod affinity;
 mod clocks;
+mod conditions;
 mod destructors;
 mod files;
+mod io_calls;
 mod kernel;
 mod libc_calls;
+mod locks;
 mod pages;
 mod start;
 mod threads;
+mod transfers;
+mod waits;
 
 /// What a modelled system call returns, or its error number.
 type SyscallResult = Result<i64, std::ffi::c_int>;

@@ -68,7 +68,8 @@ pub(super) unsafe fn set_policy(
     bits: u64,
 ) -> SyscallResult {
     // SAFETY: the caller vouches for the mask.
-    sim.current.timed.policy = unsafe { policy(sim, mode, mask, bits) }?.unwrap_or_default();
+    let own = unsafe { policy(sim, mode, mask, bits) }?;
+    sim.set_policy(own);
     Ok(0)
 }
 
@@ -117,6 +118,7 @@ pub(super) unsafe fn get_policy(
             let home = sim.machine.hierarchy().home(address);
             (home.ok_or(libc::EFAULT)?.0 as c_int, Vec::new())
         }
+        _ if !sim.current.has_own_policy => (libc::MPOL_DEFAULT, Vec::new()),
         Policy::Local => (libc::MPOL_DEFAULT, Vec::new()),
         Policy::Bind(nodes) => (libc::MPOL_BIND, nodes.clone()),
         Policy::Interleave(nodes) => (libc::MPOL_INTERLEAVE, nodes.clone()),

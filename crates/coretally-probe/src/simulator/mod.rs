@@ -3,6 +3,7 @@
 mod allocations;
 mod calls;
 pub(crate) mod fast_path;
+mod locks;
 mod memory;
 mod outcome;
 mod owners;
@@ -26,12 +27,13 @@ use rustc_hash::FxHashMap;
 
 use self::allocations::Allocations;
 use self::fast_path::{FastPath, GROUPS, LINE_SHIFT};
+use self::locks::Locks;
 pub(crate) use self::memory::RawAccess;
 use self::owners::Owners;
 use self::parts::Parts;
 pub(crate) use self::thread::Thread;
 use self::watch::Watch;
-use crate::protocol::Setup;
+use crate::protocol::{Facts, Setup};
 use crate::scheduler::{Scheduler, Tid};
 
 pub(crate) struct Simulator {
@@ -40,6 +42,8 @@ pub(crate) struct Simulator {
     pub(crate) machine: TimedMachine,
     pub(crate) scheduler: Scheduler,
     pub(crate) documents: Vec<String>,
+    pub(crate) facts: Facts,
+    locks: Locks,
     /// The running thread. It is kept outside `threads`, so that a hook reaches it with one load.
     pub(crate) current: Box<Thread>,
     /// All threads by [`Tid`], with a placeholder for the running one.
@@ -106,8 +110,10 @@ impl Simulator {
                 wake_up: time(costs.wake_up),
             },
             machine: TimedMachine::new(setup.machine.clone(), costs, setup.seed)?,
-            scheduler: Scheduler::new(setup.spread.clone()),
+            scheduler: Scheduler::new(setup.cpus.len(), setup.spread.clone()),
             documents: Vec::new(),
+            facts: Facts::default(),
+            locks: Locks::default(),
             current: Box::default(),
             threads: vec![Box::default()],
             waiters: FxHashMap::default(),

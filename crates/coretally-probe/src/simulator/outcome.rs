@@ -22,10 +22,12 @@ impl Simulator {
         load_bias: u64,
         is_repeatable: bool,
     ) -> Outcome {
+        let locks = self.finish_locks();
         let mut parts = self.finish_parts();
         let owned = parts.iter().flat_map(|part| part.lines.owned());
         let owners = owned
             .filter_map(|(_, owner)| owner)
+            .chain(locks.iter().filter_map(|(site, _)| site.owner))
             .map(|id| (id, self.owners.describe(id, &self.allocations)))
             .collect();
         let last = match parts.len() {
@@ -43,6 +45,8 @@ impl Simulator {
             routines: last.routines,
             blocks: last.blocks,
             documents: mem::take(&mut self.documents),
+            facts: self.facts,
+            locks,
             cache: last.cache,
             lines: last.lines,
             parts,

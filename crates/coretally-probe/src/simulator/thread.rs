@@ -6,6 +6,7 @@ use coretally_model::timing::TimedThread;
 use coretally_model::views::Position;
 use coretally_model::views::lines::Calls;
 
+use super::locks::OpenWait;
 use super::parts::Membership;
 use super::watch::Burst;
 use crate::protocol::{ThreadOutcome, Waiter};
@@ -20,6 +21,9 @@ pub(crate) struct Thread {
     pub(crate) waits: u64,
     /// The name of the call that it is waiting in, if any.
     pub(super) waits_in: Option<&'static str>,
+    pub(super) lock_wait: Option<OpenWait>,
+    /// Whether the program has set its memory policy. Otherwise that follows its core.
+    pub(crate) has_own_policy: bool,
     /// Each core that it has run on, the latest last.
     pub(super) cores: Vec<CoreId>,
     /// Its totals when they were last added to those of a core.
@@ -129,7 +133,7 @@ impl Thread {
         }
     }
 
-    fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         match &self.name {
             Some(name) => format!("thread {} ({name})", self.id.0),
             None => format!("thread {}", self.id.0),

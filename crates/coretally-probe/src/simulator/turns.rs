@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use coretally_model::timing::Time;
+use coretally_model::timing::{Policy, Time};
 
 use super::{Simulator, Thread};
 use crate::protocol::Stop;
@@ -29,8 +29,18 @@ impl Simulator {
             .grant_blocks(self.current.timed.counts.blocks, self.profile.is_some())
     }
 
-    /// Makes the next thread the running one, unless the program must be stopped.
-    pub(crate) fn pause(&mut self, why: Pause) -> Result<(), Stop> {
+    #[cfg(test)]
+    pub(super) fn pause(&mut self, why: Pause) -> Result<(), Stop> {
+        self.pause_with(why, |_| ())
+    }
+
+    /// Makes the next thread the running one, unless the program must be stopped. If the alarm is
+    /// due, `on_alarm` may first wake some threads.
+    pub(crate) fn pause_with(
+        &mut self,
+        why: Pause,
+        on_alarm: impl FnOnce(&mut Self),
+    ) -> Result<(), Stop> {
         let clock = self.current.timed.clock;
         self.budget = self.budget - (clock - self.start_of_turn);
         if self.budget == Time::default() {
@@ -41,6 +51,9 @@ impl Simulator {
             self.add_to_core(self.current.id);
         }
         self.scheduler.pause(self.current.id, clock, why);
+        if self.scheduler.is_alarm_due() {
+            on_alarm(self);
+        }
         self.next_turn().ok_or_else(|| self.deadlock())
     }
 
@@ -58,12 +71,23 @@ impl Simulator {
             self.add_to_core(turn.thread);
             self.current.cores.retain(|&core| core != turn.core);
             self.current.cores.push(turn.core);
+            if !self.current.has_own_policy {
+                self.set_policy(None);
+            }
         }
         self.follow_part();
         self.start_of_turn = self.current.timed.clock;
         self.update_horizon();
         self.grant_blocks();
         Some(())
+    }
+
+    /// Sets the running thread's memory policy. Without one, it has that of its core.
+    pub(crate) fn set_policy(&mut self, own: Option<Policy>) {
+        let homes = self.setup.homes.get(&self.current.timed.place().core);
+        let of_core = || homes.map(|nodes| Policy::Interleave(nodes.clone()));
+        self.current.has_own_policy = own.is_some();
+        self.current.timed.policy = own.or_else(of_core).unwrap_or_default();
     }
 
     fn update_horizon(&mut self) {
@@ -77,6 +101,7 @@ impl Simulator {
         let start = self.current.timed.clock + self.machine.vary(self.delays.wake_up);
         let mut thread = Box::new(Thread {
             id: self.scheduler.spawn(Some(self.current.id), start),
+            has_own_policy: self.current.has_own_policy,
             ..Thread::default()
         });
         thread.timed.policy = self.current.timed.policy.clone();
@@ -96,16 +121,21 @@ impl Simulator {
         self.current.waits += 1;
     }
 
+    /// Takes a thread out of a key's queue, if its wait has ended for another reason.
+    pub(crate) fn leave_queue(&mut self, key: u64, id: Tid) {
+        if let Some(queue) = self.waiters.get_mut(&key) {
+            queue.retain(|&thread| thread != id);
+        }
+    }
+
     /// Tells whether it was woken, rather than timed out.
     pub(crate) fn end_wait(&mut self, key: u64) -> bool {
         let was_woken = self.current.waits_in.take().is_none();
-        if let Some(queue) = self.waiters.get_mut(&key) {
-            if !was_woken {
-                queue.retain(|&thread| thread != self.current.id);
-            }
-            if queue.is_empty() {
-                self.waiters.remove(&key);
-            }
+        if !was_woken {
+            self.leave_queue(key, self.current.id);
+        }
+        if self.waiters_for(key) == 0 {
+            self.waiters.remove(&key);
         }
         was_woken
     }
@@ -116,12 +146,31 @@ impl Simulator {
         while woken < most
             && let Some(thread) = self.waiters.get_mut(&key).and_then(|q| q.pop_front())
         {
-            let start = self.current.timed.clock + self.machine.vary(self.delays.wake_up);
-            self.thread_mut(thread).waits_in = None;
-            self.scheduler.wake(thread, start);
+            self.wake_thread(thread, self.current.timed.clock);
             woken += 1;
         }
-        self.update_horizon();
         woken
+    }
+
+    /// Ends a thread's wait, because of an event at `time`.
+    pub(crate) fn wake_thread(&mut self, thread: Tid, time: Time) {
+        let start = time + self.machine.vary(self.delays.wake_up);
+        self.thread_mut(thread).waits_in = None;
+        self.scheduler.wake(thread, start);
+        self.update_horizon();
+    }
+
+    pub(crate) fn waiters_for(&self, key: u64) -> usize {
+        self.waiters.get(&key).map_or(0, |queue| queue.len())
+    }
+
+    pub(crate) fn set_alarm(&mut self, alarm: Option<Time>) {
+        self.scheduler.alarm = alarm;
+        self.update_horizon();
+    }
+
+    /// One turn of a spin loop.
+    pub(crate) fn spin(&mut self) {
+        self.work(self.delays.block + self.delays.pause);
     }
 }

@@ -43,15 +43,15 @@ fn a_deadlock_names_its_threads_and_calls() {
 #[test]
 fn a_call_that_is_not_covered_is_named() {
     assert_fails(
-        &mut model("", "fault pipe"),
+        &mut model("", "fault flock"),
         1,
-        "thread 1 (reader) waits in read",
+        "thread 1 (second) waits in flock",
     );
 }
 
 #[test]
 fn real_waits_that_end_are_no_fault() {
-    assert!(text(&mut model("", "fault slow")).starts_with("6\n"));
+    assert!(text(&mut model("", "fault slow")).starts_with("2\n"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The library on a modelled machine, through the built-in workloads.
 
+mod tokio;
+
 use coretally::Compare;
 use serde_json::Value;
 

@@ -8,6 +8,7 @@ mod library;
 mod lines;
 mod threads;
 mod usage;
+mod waits;
 
 use std::path::Path;
 
