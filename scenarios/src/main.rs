@@ -5,6 +5,7 @@ mod answers;
 #[allow(unsafe_code)]
 mod c_threads;
 mod faults;
+mod inlined;
 mod layouts;
 mod locks;
 mod pages;
@@ -27,6 +28,7 @@ fn main() {
         ["c-threads", name] => c_threads::run(name),
         ["echo", ref words @ ..] => println!("{words:?}"),
         ["fault", name] => faults::run(name),
+        ["inlined"] => inlined::run(),
         ["layout", name, padding, turns] => layouts::run(name, padding, turns),
         ["locks"] => locks::run(),
         ["pages"] => pages::run(),

@@ -19,7 +19,7 @@ pub use file::{InputFile, is_standard_input, read_text};
 pub use miss_dump::MissDump;
 pub use names::{
     Datum, Fields, Holder, Image, Mapping, NamedData, Names, SourceFrame, brief_source,
-    find_module_list, is_standard_source, read_module_list,
+    find_module_list, is_standard_source, read_module_list, routines_among,
 };
 pub use perf::{
     CodeSample, PERF_LINE_SIZE, PerfRecording, Record, RecordParser, Timed, read_perf_data,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coretally::call_tree::{CallTree, Cost, Frame, Stack};
 use coretally_model::views::Name;
-use coretally_model::views::routines::{self, RoutinesReport};
+use coretally_model::views::routines::{self, INLINED, RoutinesReport};
 
 use crate::documents::views::origin::{FLOPS, UNDECODED, ViewData};
 
@@ -78,7 +78,7 @@ fn frame(name: Option<Name>) -> Frame {
     match name {
         Some(name) => Frame {
             name: name.to_string(),
-            address: Some(name.address.0),
+            address: Some(name.address.0).filter(|address| !INLINED.contains(address)),
             location: name.location(),
         },
         None => Frame {

@@ -1,5 +1,7 @@
 //! `coretally model`
 
+mod placement;
+
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -12,22 +14,26 @@ use coretally_probe::protocol::{Outcome, Setup, Stop};
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::placement::PlacementFlags;
 use super::bench;
 use crate::documents::model::{ModelledRun, PartFlags, Prediction, Trial, keep_contended};
 use crate::failure::wrong_usage;
-use crate::input::machine::load_described;
+use crate::input::machine::{Description, load_described};
 use crate::input::saved::Kind;
 use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
 use crate::model::pad::PadFlags;
 use crate::model::parts::for_each_part;
+use crate::model::placement::Job;
 use crate::model::setup::Settings;
 use crate::model::side_by_side::side_by_side;
-use crate::model::{harness, line_names, naming, probe, workloads};
+use crate::model::{harness, line_names, locks, naming, probe, workloads};
 use crate::output::{Output, check_named_for_json, tell};
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
     run will differ a little; Docker's default seccomp profile forbids that call";
+const OUTSIDE: &str = "the program waited for input, a signal or another process, and those keep \
+    real time, so another run may differ";
 
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
@@ -47,6 +53,8 @@ pub(crate) struct Model {
     arguments: Vec<OsString>,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    placement: PlacementFlags,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -86,7 +94,19 @@ impl Model {
         }
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
             .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
+        let placements = self.placement.resolve(&machine, self.built_in.is_some())?;
         let (program, arguments) = self.build(&machine)?;
+        setup.lock_paths = locks::slow_paths(&program)?;
+        let unplaced = Job {
+            program,
+            arguments,
+            setup,
+        };
+        let Job {
+            program,
+            arguments,
+            setup,
+        } = placements.shown_job(&unplaced);
 
         let launch = Launch {
             program: &program,
@@ -111,6 +131,16 @@ impl Model {
             }
             Ok(trial(setup, &outcome))
         })?);
+        let scaling = cut_short.is_none().then(|| {
+            let run = |job: &Job| run_to_end(job, &description);
+            placements.compare(&unplaced, &outcome, run, trial)
+        });
+        let scaling = scaling.transpose()?.flatten();
+        let misleading = scaling
+            .iter()
+            .flat_map(|scaling| placements.warning(&unplaced, &outcome, scaling));
+        let misleading = Vec::from_iter(misleading);
+        let locks = locks::list(&outcome, &program)?;
         let padded_setup = self.pad.setup(&setup, &outcome, &program)?;
         line_names::name_all(&mut outcome, &program)?;
         let padded = padded_setup.filter(|_| cut_short.is_none()).map(|setup| {
@@ -144,6 +174,8 @@ impl Model {
             .flatten();
         let warnings = unshown
             .chain(cut_short.clone())
+            .chain(misleading)
+            .chain(outcome.facts.was_woken_from_outside.then(|| OUTSIDE.into()))
             .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
             .collect();
         let run = ModelledRun {
@@ -162,6 +194,8 @@ impl Model {
             blocks: outcome.blocks,
             parts: outcome.parts,
             scope: String::new(),
+            locks,
+            scaling,
             padded,
             is_cut_short: cut_short.is_some(),
             costs: setup.costs,
@@ -253,6 +287,20 @@ fn run_once(launch: &Launch, setup: &Setup, stdout: Stdout) -> Result<Outcome> {
         bail!(message);
     }
     Ok(outcome)
+}
+
+/// Runs a job with no input or output. It is an error if that is cut short.
+fn run_to_end(job: &Job, description: &Description) -> Result<Outcome> {
+    let launch = Launch {
+        program: &job.program,
+        arguments: &job.arguments,
+        description,
+    };
+    let outcome = run_once(&launch, &job.setup, Stdout::Dropped)?;
+    match naming::describe_stop(&outcome, &job.program, &job.setup) {
+        Some(message) => bail!(message),
+        None => Ok(outcome),
+    }
 }
 
 fn trial(setup: &Setup, outcome: &Outcome) -> Trial {

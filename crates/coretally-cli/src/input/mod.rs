@@ -1,6 +1,7 @@
 //! Reads the files and values that users give to a command.
 
 pub(crate) mod machine;
+pub(crate) mod placeholder;
 pub(crate) mod saved;
 pub(crate) mod share;
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::embedded::cannot_write;
+use super::harness::Role;
 use super::sections::script_in;
 
 /// Rust's own linker runs LLVM's sanitizer passes over the whole program, `std` included. They only
@@ -82,6 +83,12 @@ pub(crate) struct Target {
     /// This benchmark
     #[arg(long, value_name = "NAME", group = "target")]
     bench: Option<String>,
+    /// This file of tests
+    #[arg(long, value_name = "NAME", group = "target")]
+    test: Option<String>,
+    /// The library's own tests
+    #[arg(long, group = "target")]
+    lib: bool,
     /// The package that has it
     #[arg(long, short, value_name = "NAME")]
     package: Option<String>,
@@ -109,11 +116,15 @@ pub(crate) struct Target {
 }
 
 /// A built program.
+#[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) path: PathBuf,
     pub(crate) name: String,
-    /// The folder to run it in, if it is a benchmark. Cargo runs those in their package's folder.
-    pub(crate) bench_folder: Option<PathBuf>,
+    pub(super) role: Role,
+    /// Its package's folder.
+    pub(super) package: PathBuf,
+    /// What is added to its environment.
+    pub(super) variables: Vec<(&'static str, OsString)>,
 }
 
 #[derive(Deserialize)]
@@ -136,6 +147,14 @@ struct Package {
 struct PackageTarget {
     name: String,
     kind: Vec<String>,
+}
+
+impl PackageTarget {
+    /// A library's kinds are its crate types.
+    fn is(&self, kind: &str) -> bool {
+        let is_library = |own: &String| own.ends_with("lib") || own == "proc-macro";
+        self.kind == [kind] || (kind == "lib" && self.kind.iter().any(is_library))
+    }
 }
 
 /// A target that has been found, and can be built.
@@ -168,9 +187,11 @@ impl Target {
                 .flat_map(|path| [Path::new("--manifest-path"), path]),
         );
         let metadata: Metadata = serde_json::from_str(&output(command, "read the package")?)?;
-        let (kind, name) = match (&self.example, &self.bench) {
-            (Some(name), _) => ("example", Some(name)),
-            (_, Some(name)) => ("bench", Some(name)),
+        let (kind, name) = match (&self.example, &self.bench, &self.test) {
+            (Some(name), ..) => ("example", Some(name)),
+            (_, Some(name), _) => ("bench", Some(name)),
+            (.., Some(name)) => ("test", Some(name)),
+            _ if self.lib => ("lib", None),
             _ => ("bin", self.bin.as_ref()),
         };
         let packages = metadata
@@ -181,23 +202,20 @@ impl Target {
                 None => metadata.workspace_default_members.contains(&package.id),
             });
         let all = Vec::from_iter(packages.flat_map(|package| {
-            let targets = package
-                .targets
-                .iter()
-                .filter(|target| target.kind == [kind]);
+            let targets = package.targets.iter().filter(|target| target.is(kind));
             targets.map(move |target| (package, &target.name))
         }));
         let is_meant = |(package, target): &&(&Package, &String)| {
-            name.or(package.default_run.as_ref())
+            name.or(package.default_run.as_ref().filter(|_| kind == "bin"))
                 .is_none_or(|name| name == *target)
         };
         let [&(package, name)] = Vec::from_iter(all.iter().filter(is_meant))[..] else {
-            let choices = all
-                .iter()
-                .map(|(package, name)| format!("-p {} --{kind} {name}", package.name));
+            let choices = all.iter().map(|(package, name)| {
+                format!("-p {} {}", package.name, selecting(kind, name).join(" "))
+            });
             return Err(crate::failure::wrong_usage(match all.is_empty() {
                 true => format!(
-                    "there is no {kind} target to run here; see -p, --bin, --example and --bench"
+                    "there is no {kind} target to run here; see -p, --bin, --example, --bench, --test and --lib"
                 ),
                 false => format!(
                     "say which target to run, as one of: {}",
@@ -221,15 +239,22 @@ impl Target {
 impl Found<'_> {
     /// Builds it in a folder of its own, against the probe in `probe_folder`.
     pub(crate) fn build(&self, probe_folder: &Path) -> Result<Program> {
+        // With this profile, which is otherwise `release`, cargo builds a library's tests.
+        let profile = if self.kind == "lib" {
+            "bench"
+        } else {
+            "release"
+        };
         let mut command = build(
             "rustc",
+            profile,
             &self.manifest,
             &self.target_directory.join("coretally"),
         );
         if let Some(package) = &self.flags.embedded {
             ignore_lints(&mut command, package)?;
         }
-        command.args([format!("--{}", self.kind), self.name.clone()]);
+        command.args(selecting(self.kind, &self.name));
         command.args(
             self.flags
                 .features
@@ -242,7 +267,8 @@ impl Found<'_> {
             (self.flags.locked, "--locked"),
         ];
         command.args(switches.iter().filter(|(on, _)| *on).map(|(_, flag)| flag));
-        command.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+        let variable = |key| format!("CARGO_PROFILE_{}_{key}", profile.to_uppercase());
+        command.envs(PROFILE.map(|(key, value)| (variable(key), value)));
         command.args(SMALL_LIBRARY.map(|key| format!("--config=profile.release.package.{key}")));
         command.env("CORETALLY_BUILD_FOR_MODEL", "1");
 
@@ -258,11 +284,18 @@ impl Found<'_> {
                 .arg(joined("-Clink-arg=", flag));
         }
         let messages = output(command, &format!("build {} for the model", self.name))?;
-        let folder = self.manifest.parent().filter(|_| self.kind == "bench");
+        let package = self.manifest.parent().unwrap_or(&self.manifest);
+        let role = match self.kind {
+            "bench" => Role::Bench,
+            "test" | "lib" => Role::Test,
+            _ => Role::Main,
+        };
         Ok(Program {
             path: artifact(&messages, self.kind)?,
             name: self.name.clone(),
-            bench_folder: folder.map(Into::into),
+            role,
+            package: package.into(),
+            variables: role.variables(package),
         })
     }
 }
@@ -276,6 +309,7 @@ pub(super) fn build_probe(package: &Path) -> Result<PathBuf> {
 fn build_embedded(package: &Path) -> Result<Command> {
     let mut command = build(
         "build",
+        "release",
         &package.join("Cargo.toml"),
         &package.join("target"),
     );
@@ -309,9 +343,13 @@ fn cargo(verb: &str) -> Command {
     command
 }
 
-fn build(verb: &str, manifest: &Path, target_directory: &Path) -> Command {
+fn build(verb: &str, profile: &str, manifest: &Path, target_directory: &Path) -> Command {
     let mut command = cargo(verb);
-    command.args(["--release", "--message-format=json-render-diagnostics"]);
+    command.args([
+        "--profile",
+        profile,
+        "--message-format=json-render-diagnostics",
+    ]);
     command.arg("--manifest-path").arg(manifest);
     command.arg("--target-dir").arg(target_directory);
     command
@@ -346,11 +384,17 @@ fn artifact(messages: &str, kind: &str) -> Result<PathBuf> {
         .lines()
         .rev()
         .flat_map(serde_json::from_str::<Artifact>);
-    let mut files = artifacts.filter(|artifact| artifact.target.kind == [kind]);
+    let mut files = artifacts.filter(|artifact| artifact.target.is(kind));
     match files.find_map(|a| a.executable.or(a.filenames.into_iter().next())) {
         Some(file) => Ok(file),
         None => bail!("cargo succeeded, but names no {kind} that it built"),
     }
+}
+
+/// The flags that choose a target.
+fn selecting(kind: &str, name: &str) -> Vec<String> {
+    let name = (kind != "lib").then(|| name.into());
+    [format!("--{kind}")].into_iter().chain(name).collect()
 }
 
 fn joined(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {

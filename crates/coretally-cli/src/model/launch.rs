@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -13,6 +13,7 @@ use coretally_probe::protocol::{
 };
 
 use super::cargo::Program;
+use super::harness::{self, Role};
 use super::temp_folder::TempFolder;
 use crate::input::machine::Description;
 
@@ -49,13 +50,10 @@ impl Launch<'_> {
         let folder = TempFolder::new().context("cannot make a temporary folder; set TMPDIR")?;
         let folder = folder.path();
         fs::write(folder.join(SETUP_FILE), serde_json::to_vec(setup)?)?;
-        let mut command = Command::new(&self.program.path);
+        let mut command = harness::command(self.program, self.arguments);
         // A program copies its arguments to the heap, where the length of its path would move what
         // follows.
-        command.arg0(&self.program.name).args(self.arguments);
-        if let Some(package) = &self.program.bench_folder {
-            command.arg("--bench").current_dir(package);
-        }
+        command.arg0(&self.program.name);
         command
             .env_clear()
             .envs(padded(self.environment(setup, folder)?));
@@ -82,6 +80,9 @@ impl Launch<'_> {
         let mut variables = BTreeMap::from_iter(env::vars_os());
         variables.retain(|name, _| !name.as_encoded_bytes().starts_with(b"HWLOC_"));
         let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
+        for (name, value) in &self.program.variables {
+            set(name, value.clone());
+        }
         set(FOLDER_VARIABLE, folder.into());
         set(
             "MALLOC_ARENA_MAX",
@@ -137,6 +138,9 @@ impl Ended {
             (None, Some(0)) => Err(anyhow!(
                 "the program {name} ended through `_exit` or `exec`, so the model could not \
                  write its results; return from `main`, or call `std::process::exit`"
+            )),
+            (_, Some(101)) if program.role == Role::Test => Err(anyhow!(
+                "a test of {name} failed; to leave it out, add --skip and its name after `--`"
             )),
             (_, Some(101)) => Err(anyhow!("the program {name} panicked (exit status 101)")),
             (_, Some(code)) => Err(anyhow!("the program {name} exited with status {code}")),

@@ -1,14 +1,13 @@
 //! Looks up names for the addresses in an outcome, in the program's debug information.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use coretally_core::units::count;
-use coretally_model::views::{Address, Name};
+use coretally_model::views::Address;
 use coretally_probe::protocol::{Outcome, Setup, Stop, Waiter};
 use coretally_trace::{Mapping, Names, is_standard_source};
 
 use super::cargo::Program;
+use super::routines;
 
 /// How many threads of a deadlock are described.
 const MAX_WAITERS: usize = 16;
@@ -20,17 +19,7 @@ pub(crate) fn name_all(outcome: &mut Outcome, program: &Program) -> Result<()> {
         block.code = names.name(None, block.address);
     }
     if let Some(routines) = &mut outcome.routines {
-        // The probe knows a function by an address inside it.
-        let mut functions = BTreeMap::new();
-        for address in routines.stacks.iter_mut().flat_map(|s| &mut s.function) {
-            let entry = |inside: Name| Address(inside.address.0 - inside.offset.unwrap_or(0));
-            let name = functions.entry(*address).or_insert_with(|| {
-                let entry = entry(names.name(None, *address));
-                names.name(None, entry)
-            });
-            *address = name.address;
-        }
-        routines.functions = functions.into_values().collect();
+        *routines = routines::name(routines, program, outcome.load_bias)?;
     }
     Ok(())
 }
@@ -43,7 +32,7 @@ pub(crate) fn describe_stop(outcome: &Outcome, program: &Program, setup: &Setup)
         Stop::Deadlock(_) => format!("deadlock in the program {name}: all its threads wait"),
         Stop::Blocked(waiter) => format!(
             "in the program {name}, {}, and the model does not cover that call, so no other thread \
-             could run; have threads wait only on locks, channels, barriers, sleeps and joins",
+             could run; have threads wait only on locks, channels, pipes, sockets, sleeps and joins",
             describe(waiter, &mut names)
         ),
         Stop::Limit => format!(

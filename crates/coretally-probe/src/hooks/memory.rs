@@ -13,7 +13,7 @@ use crate::simulator::fast_path::{GROUPS, LINE_SHIFT, LOADS, RecentLines, STORES
 /// Models an access of at least one byte, which the caller is about to make.
 #[inline(always)]
 pub(super) fn touch(sim: &mut Guard, pc: u64, address: u64, size: u64, kind: AccessKind) {
-    if !sim.try_private_hit(address, size, kind) {
+    if !sim.try_private_hit(pc, address, size, kind) {
         sim.access(RawAccess {
             pc,
             address,

@@ -39,7 +39,7 @@ impl Simulator {
             callers_position,
         });
         if let Some(profile) = &mut self.profile {
-            profile.call(&mut self.current.position, pc);
+            profile.call(&mut self.current.position, called_at, pc);
         }
         if let Some(padding) = &mut self.watch.padding {
             padding.entered(pc, sp);

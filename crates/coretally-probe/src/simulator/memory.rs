@@ -18,7 +18,13 @@ impl Simulator {
     /// Serves an access from the core's own caches, if it lies in one line that has never been
     /// shared. Nearly all accesses do.
     #[inline(always)]
-    pub(crate) fn try_private_hit(&mut self, address: u64, size: u64, kind: AccessKind) -> bool {
+    pub(crate) fn try_private_hit(
+        &mut self,
+        pc: u64,
+        address: u64,
+        size: u64,
+        kind: AccessKind,
+    ) -> bool {
         let (line, before) = (self.machine.line(address), self.current.timed.clock);
         if line == self.machine.line(address.wrapping_add(size - 1))
             && !self.machine.may_be_shared(line)
@@ -29,7 +35,7 @@ impl Simulator {
         {
             self.private_l2_hits[usize::from(kind.writes())] += u64::from(hit.missed);
             self.fast_path.allow_repeats(line, Some(hit.is_owned));
-            self.profile_access(kind, hit.served_by(), before);
+            self.profile_access(pc, kind, hit.served_by(), before);
             return true;
         }
         false
@@ -122,17 +128,17 @@ impl Simulator {
                 self.current.calls()
             });
         self.seen_by_lines[usize::from(access.kind.writes())] += 1;
-        self.profile_access(access.kind, served, before);
+        self.profile_access(access.pc, access.kind, served, before);
     }
 
     #[inline(always)]
-    fn profile_access(&mut self, kind: AccessKind, served: ServedBy, before: Time) {
+    fn profile_access(&mut self, pc: u64, kind: AccessKind, served: ServedBy, before: Time) {
         if let Some(profile) = &mut self.profile {
             let (is_atomic, time) = (
                 kind == AccessKind::Atomic,
                 self.current.timed.clock - before,
             );
-            profile.access(&mut self.current.position, served, is_atomic, time);
+            profile.access(&mut self.current.position, pc, served, is_atomic, time);
         }
     }
 }

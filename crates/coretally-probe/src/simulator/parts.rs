@@ -192,7 +192,7 @@ impl Simulator {
             thread.position = Position::default();
             for frame in &mut thread.frames {
                 frame.callers_position = thread.position;
-                profile.resume(&mut thread.position, frame.pc);
+                profile.resume(&mut thread.position, frame.called_at, frame.pc);
             }
         }
     }

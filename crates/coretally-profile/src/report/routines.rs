@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use coretally_model::views::Name;
+use coretally_trace::routines_among;
 use rustc_hash::FxHashMap;
 
 use super::data::{Phase, Routines, Stack, Wait};
@@ -85,10 +86,7 @@ impl Builder<'_, '_> {
         let built = match frame {
             Frame::At(place) => {
                 let frames = self.names.frames(place);
-                // What the standard library has inlined, such as `fetch_add`, is its caller's cost.
-                let shown = frames.iter().rev().enumerate();
-                let shown = shown.filter(|(depth, frame)| *depth == 0 || !frame.is_standard());
-                let innermost = shown.fold(parent, |parent, (_, frame)| {
+                let innermost = routines_among(&frames).fold(parent, |parent, frame| {
                     let key = (Some(place.module), frame.linkage_name.clone());
                     Some(self.child(parent, key, self.names.name(place, frame)))
                 });

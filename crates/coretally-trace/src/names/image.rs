@@ -46,6 +46,13 @@ impl SourceFrame {
     }
 }
 
+/// Of the [functions at an address](Image::frames), those that count as routines, the outermost
+/// first. What the standard library has inlined, such as `fetch_add`, is its caller's cost.
+pub fn routines_among(frames: &[SourceFrame]) -> impl Iterator<Item = &SourceFrame> {
+    let shown = frames.iter().rev().enumerate();
+    shown.filter_map(|(depth, frame)| (depth == 0 || !frame.is_standard()).then_some(frame))
+}
+
 impl Image {
     /// Reads the file at `path`. A separate debug file is looked for beside `original`.
     pub fn open(path: &Path, original: &Path) -> Result<Self> {
@@ -56,6 +63,13 @@ impl Image {
     pub fn symbol(&self, address: u64) -> Option<(String, Range<u64>)> {
         let symbol = self.0.symbols.find(address)?;
         Some((symbol.demangled(), symbol.range()))
+    }
+
+    /// The mangled name and the addresses of each function, in order of address.
+    pub fn functions(&self) -> impl Iterator<Item = (&str, Range<u64>)> {
+        let symbols = &self.0.symbols;
+        let named = |code: Range<u64>| Some((&*symbols.find(code.start)?.name, code));
+        symbols.functions().filter_map(named)
     }
 
     /// The functions that run at an address, the innermost first. The last one was not inlined.

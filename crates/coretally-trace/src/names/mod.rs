@@ -11,7 +11,7 @@ mod sources;
 mod symbols;
 
 pub use fields::{Datum, Fields, Holder, NamedData};
-pub use image::{Image, SourceFrame};
+pub use image::{Image, SourceFrame, routines_among};
 pub use mapping::Mapping;
 pub use modules::{find_module_list, read_module_list};
 pub use sources::{brief_source, is_standard_source};

@@ -64,7 +64,7 @@ impl ArmFlags {
         Ok(arms)
     }
 
-    pub(super) fn flags(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn flags(&self) -> impl Iterator<Item = String> {
         let threads = Vec::from_iter(self.threads());
         let pins = Vec::from_iter(self.pin.iter().flatten().cloned());
         Vec::from_iter(words(&threads, &pins, &self.memory)).into_iter()

@@ -1,7 +1,6 @@
 //! The flags of `coretally stat`, and the runs that they ask for.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,10 +13,9 @@ use regex_lite::Regex;
 use super::ops;
 use crate::commands::bench::ArmFlags;
 use crate::failure::wrong_usage;
-use crate::input::share;
+use crate::input::{placeholder, share};
 use crate::output::tell;
 
-const PLACEHOLDER: &str = "{threads}";
 const THREADS_HELP: &str = "The number that {threads} in an argument stands for, and how many \
     CPUs of the pin the program gets. Give several, such as 1,2,4 or 1-4, to see how it scales";
 const PIN_HELP: &str = "Pin the threads to these CPUs: compact, scatter, smt, a list such as \
@@ -143,8 +141,7 @@ impl Stat {
 
     fn check(&self, arms: &[Arm], commands: &[&Words]) -> Result<()> {
         let is_comparison = arms.len() * commands.len() > 1;
-        let mut words = commands.iter().copied().flatten();
-        let uses_count = words.any(|word| word.to_string_lossy().contains(PLACEHOLDER));
+        let uses_count = placeholder::is_in(commands.iter().copied().flatten());
         let is_pinned = arms.iter().any(|arm| arm.pin.is_some());
         let lacks_count = uses_count
             && arms
@@ -180,22 +177,8 @@ impl Variant {
         command
     }
 
-    /// Replaces `{threads}`. An argument need not be UTF-8.
     pub(super) fn fill_in(&self, word: &OsStr) -> OsString {
-        let Some(threads) = self.threads else {
-            return word.into();
-        };
-        let mut filled = Vec::new();
-        for chunk in word.as_bytes().utf8_chunks() {
-            filled.extend(
-                chunk
-                    .valid()
-                    .replace(PLACEHOLDER, &threads.to_string())
-                    .bytes(),
-            );
-            filled.extend(chunk.invalid());
-        }
-        OsString::from_vec(filled)
+        placeholder::fill_in(word, self.threads)
     }
 }
 

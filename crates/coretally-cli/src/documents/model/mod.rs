@@ -1,8 +1,10 @@
 //! The result of `model`. Its addresses already have names, so it can be read without the program.
 
+mod locks;
 mod padded;
 mod parts;
 pub(crate) mod rates;
+mod scaling;
 mod sharing;
 mod summary;
 
@@ -17,8 +19,10 @@ use coretally_model::views::routines::RoutinesReport;
 use coretally_probe::protocol::{Part, ThreadOutcome};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::locks::Lock;
 pub(crate) use self::padded::Prediction;
 pub(crate) use self::parts::PartFlags;
+pub(crate) use self::scaling::{Scaling, ScalingPoint};
 pub(crate) use self::sharing::SharingTotals;
 use super::views::origin::{FLOPS, Origin, ViewData};
 
@@ -52,6 +56,12 @@ pub(crate) struct ModelledRun {
     /// Which part this is, as a sentence, if one was chosen.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) scope: String,
+    /// The locks that threads waited for in the whole run, with the longest waits first.
+    #[serde(default)]
+    pub(crate) locks: Vec<Lock>,
+    /// A run for each placement, if the flags ask for any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) scaling: Option<Scaling>,
     /// What `--pad` predicts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) padded: Option<Prediction>,
@@ -101,9 +111,13 @@ impl ModelledRun {
             .first()
             .map(|trial| format!(", with seed {}", trial.seed));
         let description = format!(
-            "Modelled on {}{}.{}",
+            "Modelled on {}{}.{}{}",
             self.machine.summary(),
             seed.unwrap_or_default(),
+            self.scaling
+                .as_ref()
+                .map(Scaling::sentence)
+                .unwrap_or_default(),
             self.scope
         );
         let mut origin = Origin::new(self.command.join(" "), description, self.source);
@@ -137,8 +151,7 @@ impl ModelledRun {
 
     pub(crate) fn routines(self) -> Result<ViewData<RoutinesReport>> {
         let mut origin = self.origin();
-        origin.description +=
-            " Inlined functions count as their callers; `blocks` has their lines.";
+        origin.description += " Calls are counted only where a function was not inlined.";
         origin.mark_unavailable(&["instructions", FLOPS], INSTRUMENTED);
         origin.mark_unavailable(
             &["line_use"],

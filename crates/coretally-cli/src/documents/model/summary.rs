@@ -5,9 +5,10 @@ use coretally_core::Kind;
 use coretally_core::text::{self, Outline, Table};
 use coretally_core::units::{count, counted};
 use coretally_model::timing::{Counts, Overlap};
+use coretally_pages::Picture;
 use serde::Deserialize;
 
-use super::{ModelledRun, Trial, contended_from};
+use super::{ModelledRun, Trial, contended_from, locks};
 use crate::documents::views::cache::dram_table;
 use crate::documents::views::lines::totals::Totals;
 use crate::documents::views::lines::{USUAL_GROUPS, groups};
@@ -39,6 +40,9 @@ impl Document for ModelledRun {
                 Err(cause) => outline.text(format!("One of its reports cannot be shown: {cause}.")),
             }
         }
+        if let Some(scaling) = &self.scaling {
+            scaling.add_to(&mut outline, self.costs.ghz);
+        }
         outline.heading(match (&self.parts[..], &*self.scope) {
             ([], "") => "The whole program",
             ([], _) => "One part of the program",
@@ -58,6 +62,13 @@ impl Document for ModelledRun {
         self.add_lines(&mut outline);
         self.add_cycles(&mut outline);
         outline
+    }
+
+    fn pictures(&self) -> Vec<Picture> {
+        let scaling = self.scaling.iter();
+        scaling
+            .flat_map(|scaling| scaling.pictures(self.costs.ghz))
+            .collect()
     }
 
     fn warnings(&self) -> &[String] {
@@ -105,6 +116,9 @@ impl ModelledRun {
     }
 
     fn add_cycles(&self, outline: &mut Outline) {
+        if self.scope.is_empty() {
+            locks::add_to(outline, &self.locks, self.costs.ghz);
+        }
         if let Some(prediction) = &self.padded {
             prediction.add_to(outline);
         }

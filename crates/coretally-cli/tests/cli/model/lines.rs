@@ -116,7 +116,9 @@ fn a_saved_run_serves_every_view() {
     assert!(text(&mut coretally(&format!("lines {file}"))).contains(advice));
 
     let shown = text(&mut coretally(&format!("routines {file}")));
-    assert!(!shown.contains("  n/a  "), "{shown}");
+    let (_, counts) = shown.split_once("Counts, exclusive").unwrap();
+    let (counts, _) = counts.split_once("Call stacks").unwrap();
+    assert!(!counts.contains("  n/a  "), "{shown}");
 
     let view = |name: &str| support::json(&mut coretally(&format!("{name} {file}")));
     assert_eq!(list(&view("lines")["lines"]).len(), 1);
@@ -133,7 +135,7 @@ fn a_saved_run_serves_every_view() {
         (&1.into(), &Value::Null)
     );
     let hottest = &routines["routines"][0];
-    let spawned = "scenarios::sharing::count::{{closure}}::{{closure}}";
+    let spawned = "scenarios::sharing::count::{{closure}}::{{closure}}::{{closure}}";
     assert_eq!(hottest["name"], spawned);
     let top = &blocks["blocks"][0];
     assert!(

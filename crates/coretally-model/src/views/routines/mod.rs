@@ -7,7 +7,7 @@ mod thread;
 mod tree;
 mod words;
 
-pub use report::{MemoryCycles, RoutinesReport, Stack};
+pub use report::{INLINED, MemoryCycles, RoutinesReport, Stack};
 pub use tree::{MAX_DEPTH, MAX_STACKS};
 
 use super::code::Code;

@@ -1,7 +1,13 @@
 //! The routines view as plain data.
 
 use crate::views::{Address, Name};
+use coretally_core::call_tree::add_costs;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// A function that was always inlined has no entry. One of these numbers stands for it. They are
+/// the addresses of neither a program nor the kernel.
+pub const INLINED: Range<u64> = 1 << 62..1 << 63;
 
 /// Every call stack that ran. Costs are exclusive, so any sum over stacks counts nothing twice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +56,37 @@ pub struct MemoryCycles {
 }
 
 impl Stack {
+    /// A stack of a modelled run that has cost nothing yet, with this many levels of cache.
+    pub fn empty(parent: Option<usize>, function: Option<Address>, levels: usize) -> Self {
+        Self {
+            parent,
+            function,
+            calls: 0,
+            instructions: None,
+            misses: vec![0; levels],
+            words_fetched: 0,
+            words_used: 0,
+            base_cycles: 0,
+            memory_cycles: MemoryCycles {
+                caches: vec![0; levels],
+                transfers: 0,
+                dram: 0,
+            },
+            flops: None,
+        }
+    }
+
+    /// Adds another stack's calls, misses and cycles.
+    pub fn add(&mut self, other: &Self) {
+        let (memory, more) = (&mut self.memory_cycles, &other.memory_cycles);
+        self.calls += other.calls;
+        add_costs(&mut self.misses, &other.misses);
+        self.base_cycles += other.base_cycles;
+        add_costs(&mut memory.caches, &more.caches);
+        memory.transfers += more.transfers;
+        memory.dram += more.dram;
+    }
+
     /// Base and memory cycles.
     pub fn cycles(&self) -> u64 {
         let memory = &self.memory_cycles;

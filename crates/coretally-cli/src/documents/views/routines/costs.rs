@@ -1,6 +1,6 @@
 //! The costs of one row of a call tree, by name.
 
-use coretally::call_tree::CallTree;
+use coretally::call_tree::{CallTree, Frame};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::documents::views::cells::ratio;
@@ -13,6 +13,7 @@ pub(super) struct Costs<'a> {
     tree: &'a CallTree,
     origin: &'a Origin,
     values: &'a [u64],
+    has_calls: bool,
 }
 
 impl<'a> Costs<'a> {
@@ -21,17 +22,29 @@ impl<'a> Costs<'a> {
             tree,
             origin,
             values,
+            has_calls: true,
         }
+    }
+
+    /// The same as a frame's own costs. Nothing counts the calls of an inlined function.
+    pub(super) fn of(mut self, frame: &Frame) -> Self {
+        self.has_calls = frame.address.is_some() || self.get(CALLS) != Some(0);
+        self
     }
 
     /// Each cost with its value, followed by the costs that the input lacks, which have no value.
     pub(super) fn counts(self) -> impl Iterator<Item = (&'a str, Option<u64>)> {
         let is_decoded = self.get(UNDECODED).unwrap_or(0) == 0;
+        let is_known = move |name| match name {
+            FLOPS => is_decoded,
+            CALLS => self.has_calls,
+            _ => true,
+        };
         let names = self.tree.costs.iter().map(|cost| &*cost.name);
         let counted = names
             .zip(self.values)
             .filter(|&(name, _)| name != UNDECODED)
-            .map(move |(name, &value)| (name, (name != FLOPS || is_decoded).then_some(value)));
+            .map(move |(name, &value)| (name, is_known(name).then_some(value)));
         let lacking = self
             .origin
             .unavailable

@@ -52,10 +52,10 @@ impl Serialize for RoutinesView {
         let row = |frame: usize, exclusive, inclusive| {
             let frame = self.tree.frames[frame].clone();
             Row {
+                exclusive: self.costs(exclusive).of(&frame),
                 name: frame.name,
                 address: frame.address.map(Address),
                 location: frame.location,
-                exclusive: self.costs(exclusive),
                 inclusive: self.costs(inclusive),
             }
         };

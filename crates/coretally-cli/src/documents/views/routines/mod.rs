@@ -132,6 +132,10 @@ impl RoutinesView {
             }
             let title = format!("total {}", self.sorted_by().replace('_', " "));
             table.column(title, inclusive.map(count));
+        } else {
+            // What ran without a call was inlined, or was entered before the recording began.
+            let uncalled = table.rows.iter_mut().filter(|row| row[1] == "0");
+            uncalled.for_each(|row| row[1] = "n/a".into());
         }
         table
     }
@@ -223,7 +227,10 @@ impl RoutinesView {
             let frame = &self.tree.frames[row.frame];
             let mut cells = vec![frame.name.clone(), cell(frame.address.map(Address))];
             cells.push(cell(frame.location.as_ref()));
-            for costs in [self.costs(&row.exclusive), self.costs(&row.inclusive)] {
+            for costs in [
+                self.costs(&row.exclusive).of(frame),
+                self.costs(&row.inclusive),
+            ] {
                 cells.extend(costs.counts().map(|(_, value)| cell(value)));
                 cells.extend(costs.has_line_use().then(|| cell(costs.line_use())));
             }
