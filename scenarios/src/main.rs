@@ -13,8 +13,12 @@ mod pages;
 mod pairs;
 #[allow(unsafe_code)]
 mod pool;
+#[allow(unsafe_code)]
+mod published;
 mod sharing;
 mod single;
+#[cfg(feature = "pairs")]
+mod streams;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod threads;
@@ -37,8 +41,11 @@ fn main() {
         #[cfg(feature = "pairs")]
         ["pairs"] => pairs::list(),
         ["pool", ref words @ ..] => pool::run(words),
+        ["published", name, ref lists @ ..] => published::run(name, lists),
         ["sharing", name] => sharing::run(name),
         ["single", name] => single::run(name),
+        #[cfg(feature = "pairs")]
+        ["streams"] => streams::run().expect("a run"),
         #[cfg(target_arch = "x86_64")]
         ["threads", name] => threads::run(name),
         ["waits", name] => waits::run(name),

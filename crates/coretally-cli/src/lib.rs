@@ -11,6 +11,8 @@ mod documents;
 
 mod analysis;
 
+mod calibration;
+
 mod model;
 
 // The doc comments of flags are `--help` texts, in which brackets are not links.

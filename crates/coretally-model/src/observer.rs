@@ -62,7 +62,7 @@ impl ServedBy {
 ///
 /// `()` observes nothing, a pair passes each call to both its observers, and an `Option` to the one
 /// that it holds. For each event, `event` is called first. Then, for each line that the event
-/// touches, come any calls of `miss`, `evict` and `fill`, and last `access`.
+/// touches, come any calls of `miss`, `evict`, `fill` and `transfer`, and last `access`.
 #[allow(unused_variables)]
 pub trait Observer {
     /// Every event, in order. `counted` is false while skipping and warming up.
@@ -76,6 +76,10 @@ pub trait Observer {
     /// Each miss of a counted access, in every cache that it passes.
     #[inline(always)]
     fn miss(&mut self, cache: CacheId, access: &Access) {}
+
+    /// An access takes its line from the dirty copy in this cache of another core.
+    #[inline(always)]
+    fn transfer(&mut self, source: CacheId, access: &Access) {}
 
     /// A last-level cache of this core fetches the line at this address, for an access or for the
     /// prefetcher. If the cache is exclusive, a line may be fetched again with no `evict` between.
@@ -95,6 +99,7 @@ macro_rules! forward {
         forward!(@one $self, [$($each),+] event(event: &Event, counted: bool));
         forward!(@one $self, [$($each),+] access(access: &Access, served: ServedBy));
         forward!(@one $self, [$($each),+] miss(cache: CacheId, access: &Access));
+        forward!(@one $self, [$($each),+] transfer(source: CacheId, access: &Access));
         forward!(@one $self, [$($each),+] fill(cache: CacheId, line_address: u64));
         forward!(@one $self, [$($each),+] evict(cache: CacheId, line_address: u64));
     };

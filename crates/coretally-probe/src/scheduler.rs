@@ -106,6 +106,10 @@ impl Scheduler {
         &self.threads[thread.0].allowed
     }
 
+    pub(crate) fn is_taken(&self, core: CoreId) -> bool {
+        self.cores[core.index()].is_taken
+    }
+
     pub(crate) fn is_live(&self, thread: Tid) -> bool {
         self.threads
             .get(thread.0)
@@ -230,8 +234,7 @@ impl Scheduler {
     fn place(&mut self, id: Tid, time: Time, is_urgent: bool) {
         let thread = &self.threads[id.0];
         let may_stay = thread.allowed[thread.core.index()];
-        let is_taken = |core: CoreId| self.cores[core.index()].is_taken;
-        let target = match may_stay && !is_taken(thread.core) {
+        let target = match may_stay && !self.is_taken(thread.core) {
             true => thread.core,
             false => self.least_loaded(&thread.allowed),
         };

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use coretally::pmu::DramMethod;
 use coretally::system::Cpu;
-use coretally::{ChipId, ErrorKind, Figure, Memory, NodeId, Phase, Pin, Round, Runtime};
+use coretally::{ChipId, Figure, Memory, NodeId, Phase, Pin, Round, Runtime};
 use coretally_core::units;
 use coretally_workloads::Workload;
 
 use super::warnings::add_new;
+use crate::calibration::placed_figure;
 use crate::documents::matrix::{Cell, Matrix};
 use crate::input;
 use crate::output::Output;
@@ -75,8 +76,12 @@ impl Measure {
             .memory(Memory::Node(node))
             .duration(self.duration()?);
         let mut measure = |name: &'static str, workload, threads, figure: fn(&Phase) -> Figure| {
-            let runtime = runtime.clone().threads(threads);
-            let figure = self.figure(workload, &runtime, figure, matrix)?;
+            // Running it as a round keeps `CORETALLY_SAVE` from saving it separately.
+            let runtime = runtime.clone().threads(threads).round(Round::Timed);
+            let figure = placed_figure(workload, &runtime, self.size, figure, |report| {
+                matrix.unoptimised |= report.is_unoptimised();
+                add_new(&mut matrix.warnings, report);
+            })?;
             anyhow::Ok((name.into(), figure))
         };
         // Memory controllers would count other processes too.
@@ -95,31 +100,5 @@ impl Measure {
             figures: [bandwidth, latency].into(),
         });
         Ok(())
-    }
-
-    /// If the node is too small, or the pages end up elsewhere, only this figure is unavailable.
-    fn figure(
-        &self,
-        workload: Workload,
-        runtime: &Runtime,
-        figure: fn(&Phase) -> Figure,
-        matrix: &mut Matrix,
-    ) -> Result<Figure> {
-        // Running it as a round keeps `CORETALLY_SAVE` from saving it separately.
-        let runtime = runtime.clone().round(Round::Timed);
-        let report = match workload.run(&runtime, self.size, &|_| ()) {
-            Ok(report) => report,
-            Err(error) => {
-                return match error.downcast_ref().map(coretally::Error::kind) {
-                    Some(ErrorKind::System) => Ok(Figure::unavailable(error)),
-                    _ => Err(error),
-                };
-            }
-        };
-        matrix.unoptimised |= report.is_unoptimised();
-        add_new(&mut matrix.warnings, &report);
-        let phase = &report.phases()[0];
-        let fault = report.placement_problem(phase);
-        Ok(fault.map_or_else(|| figure(phase), Figure::unavailable))
     }
 }

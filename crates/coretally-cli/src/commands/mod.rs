@@ -1,6 +1,7 @@
 //! The commands. Each has a module, except that the four views share one.
 
 mod bench;
+mod calibrate;
 mod diff;
 mod doctor;
 mod manual;
@@ -64,6 +65,8 @@ enum Command {
     Blocks(views::Blocks),
     /// Run a cargo target or a built-in workload on a modelled machine
     Model(Box<model::Model>),
+    /// Measure this machine's transfers, caches and memory, so that it can be modelled anywhere
+    Calibrate(calibrate::Calibrate),
     /// Print a shell script that completes these commands and flags
     Completions(manual::Completions),
     /// Print the manual; read it with `coretally man | man -l -`
@@ -86,6 +89,7 @@ impl Command {
             Self::Routines(command) => command.run(output),
             Self::Blocks(command) => command.run(output),
             Self::Model(command) => command.run(output),
+            Self::Calibrate(command) => command.run(output),
             Self::Completions(command) => command.run(Arguments::command(), output),
             Self::Man => manual::man(Arguments::command(), output),
         }

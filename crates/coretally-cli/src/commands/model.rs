@@ -18,7 +18,7 @@ use self::placement::PlacementFlags;
 use super::bench;
 use crate::documents::model::{ModelledRun, PartFlags, Prediction, Trial, keep_contended};
 use crate::failure::wrong_usage;
-use crate::input::machine::{Description, load_described};
+use crate::input::machine::{Description, is_host};
 use crate::input::saved::Kind;
 use crate::model::cargo::{Program, Target};
 use crate::model::launch::{Launch, Stdout};
@@ -27,7 +27,7 @@ use crate::model::parts::for_each_part;
 use crate::model::placement::Job;
 use crate::model::setup::Settings;
 use crate::model::side_by_side::side_by_side;
-use crate::model::{harness, line_names, locks, naming, probe, workloads};
+use crate::model::{harness, host, line_names, locks, naming, probe, real, workloads};
 use crate::output::{Output, check_named_for_json, tell};
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
@@ -38,8 +38,9 @@ const OUTSIDE: &str = "the program waited for input, a signal or another process
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
 pub(crate) struct Model {
-    /// An hwloc XML file, a synthetic description such as "pack:2 [numa] core:4 pu:2", opteron-48
-    /// or xeon-64
+    /// host, a file from `coretally calibrate`, an hwloc XML file, a synthetic description such as
+    /// "pack:2 [numa] core:4 pu:2", or one of opteron-48, epyc-7r13, xeon-8375c, xeon-64, graviton3
+    /// and ryzen-7950x
     #[arg(long, value_name = "M")]
     machine: String,
     /// Keep the run, for `cache`, `lines`, `routines`, `blocks` and `report`
@@ -48,6 +49,9 @@ pub(crate) struct Model {
     /// Run it with this many seeds, each with and without overlap, and give the ranges
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     seeds: Option<u16>,
+    /// With --machine host, also run the ordinary release build, and estimate its DRAM bandwidth
+    #[arg(long, conflicts_with_all = ["threads", "pin", "memory"])]
+    real: bool,
     /// The program's own arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
@@ -85,8 +89,13 @@ impl Model {
             output.check_second_file(path, &inputs)?;
             check_named_for_json(path)?;
         }
-        let (machine, description) = load_described(&self.machine)?;
-        let mut setup = self.settings.setup(&machine, self.save.is_some())?;
+        let (machine, description) = host::load(&self.machine)?;
+        if self.real {
+            real::check(&machine)?;
+        }
+        let mut setup = self
+            .settings
+            .setup(&machine, &description, self.save.is_some())?;
         if self.built_in.is_some() {
             // Built-in workloads always end, and a comparison's rounds would exceed the usual
             // limit.
@@ -178,7 +187,7 @@ impl Model {
             .chain(outcome.facts.was_woken_from_outside.then(|| OUTSIDE.into()))
             .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
             .collect();
-        let run = ModelledRun {
+        let mut run = ModelledRun {
             kind: ModelledRun::KIND.into(),
             version: ModelledRun::VERSION,
             command: [program.name.clone()]
@@ -198,12 +207,17 @@ impl Model {
             scaling,
             padded,
             is_cut_short: cut_short.is_some(),
+            real: Vec::new(),
             costs: setup.costs,
+            cost_source: self.settings.cost_source(&description),
             machine,
             source: Source::Modelled,
             warnings,
             is_live,
         };
+        if self.real && cut_short.is_none() {
+            run.real = run.beside(&real::run(&self.target.find()?.build_real()?, &arguments)?);
+        }
         if let Some(path) = &self.save {
             write_whole(path, |file| {
                 let mut file = BufWriter::new(file);
@@ -220,6 +234,12 @@ impl Model {
             let views = "`lines`, `routines`, `blocks`, `cache` and `report` show more detail from";
             tell("note", &format!("{views} {}", path.display()));
         }
+        if is_host(&self.machine) && is_live && !self.real {
+            tell(
+                "note",
+                "add --real to run the real build too, and to estimate its DRAM bandwidth",
+            );
+        }
         ensure!(cut_short.is_none(), "the program did not run to its end");
         Ok(())
     }
@@ -234,6 +254,11 @@ impl Model {
             return Err(wrong_usage(
                 "`bench` runs a built-in workload, and takes none of cargo's flags; \
                  for a benchmark of your own, write --bench NAME",
+            ));
+        }
+        if self.real {
+            return Err(wrong_usage(
+                "--real is for a program of your own; `coretally bench` runs a built-in workload here",
             ));
         }
         let plan = flags.plan()?;

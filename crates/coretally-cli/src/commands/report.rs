@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use coretally::{Comparison, Report};
 
+use crate::documents::calibration::Calibration;
 use crate::documents::matrix::Matrix;
 use crate::documents::model::{ModelledRun, PartFlags};
 use crate::documents::profile::ProfiledRun;
@@ -33,6 +34,7 @@ const KINDS: &[(&str, Renderer)] = &[
     kind::<Comparison>(),
     kind::<coretally_suite::Results>(),
     kind::<Matrix>(),
+    kind::<Calibration>(),
     kind::<CacheView>(),
     kind::<LinesView>(),
     kind::<RoutinesView>(),

@@ -9,7 +9,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Topology {
-    /// The machine to show: an hwloc XML file, a description such as "pack:2 core:4 pu:2", or a
+    /// The machine to show: an hwloc XML file, a file from `calibrate`, a description such as "pack:2 core:4 pu:2", or a
     /// built-in name such as opteron-48 [default: this machine]
     #[arg(long, value_name = "M")]
     machine: Option<String>,

@@ -2,6 +2,7 @@
 //!
 //! A document is plain data. The commands measure or compute it, and `output` writes it.
 
+pub(crate) mod calibration;
 mod comparison;
 pub(crate) mod diff;
 pub(crate) mod doctor;

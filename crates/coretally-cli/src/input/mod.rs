@@ -1,5 +1,6 @@
 //! Reads the files and values that users give to a command.
 
+mod built_in;
 pub(crate) mod machine;
 pub(crate) mod placeholder;
 pub(crate) mod saved;

@@ -237,20 +237,17 @@ impl Target {
 }
 
 impl Found<'_> {
-    /// Builds it in a folder of its own, against the probe in `probe_folder`.
-    pub(crate) fn build(&self, probe_folder: &Path) -> Result<Program> {
-        // With this profile, which is otherwise `release`, cargo builds a library's tests.
-        let profile = if self.kind == "lib" {
+    /// With `bench`, which is otherwise the same as `release`, cargo builds a library's tests.
+    fn profile(&self) -> &'static str {
+        if self.kind == "lib" {
             "bench"
         } else {
             "release"
-        };
-        let mut command = build(
-            "rustc",
-            profile,
-            &self.manifest,
-            &self.target_directory.join("coretally"),
-        );
+        }
+    }
+
+    fn command(&self, target_directory: &Path) -> Result<Command> {
+        let mut command = build("rustc", self.profile(), &self.manifest, target_directory);
         if let Some(package) = &self.flags.embedded {
             ignore_lints(&mut command, package)?;
         }
@@ -267,7 +264,19 @@ impl Found<'_> {
             (self.flags.locked, "--locked"),
         ];
         command.args(switches.iter().filter(|(on, _)| *on).map(|(_, flag)| flag));
-        let variable = |key| format!("CARGO_PROFILE_{}_{key}", profile.to_uppercase());
+        Ok(command)
+    }
+
+    /// Builds it as `cargo build --release` would.
+    pub(crate) fn build_real(&self) -> Result<Program> {
+        let command = self.command(&self.target_directory)?;
+        self.program(&output(command, &format!("build {}", self.name))?)
+    }
+
+    /// Builds it in a folder of its own, against the probe in `probe_folder`.
+    pub(crate) fn build(&self, probe_folder: &Path) -> Result<Program> {
+        let mut command = self.command(&self.target_directory.join("coretally"))?;
+        let variable = |key| format!("CARGO_PROFILE_{}_{key}", self.profile().to_uppercase());
         command.envs(PROFILE.map(|(key, value)| (variable(key), value)));
         command.args(SMALL_LIBRARY.map(|key| format!("--config=profile.release.package.{key}")));
         command.env("CORETALLY_BUILD_FOR_MODEL", "1");
@@ -283,7 +292,13 @@ impl Found<'_> {
                 .arg("-Clink-arg=-Xlinker")
                 .arg(joined("-Clink-arg=", flag));
         }
-        let messages = output(command, &format!("build {} for the model", self.name))?;
+        self.program(&output(
+            command,
+            &format!("build {} for the model", self.name),
+        )?)
+    }
+
+    fn program(&self, messages: &str) -> Result<Program> {
         let package = self.manifest.parent().unwrap_or(&self.manifest);
         let role = match self.kind {
             "bench" => Role::Bench,
@@ -291,7 +306,7 @@ impl Found<'_> {
             _ => Role::Main,
         };
         Ok(Program {
-            path: artifact(&messages, self.kind)?,
+            path: artifact(messages, self.kind)?,
             name: self.name.clone(),
             role,
             package: package.into(),

@@ -104,7 +104,7 @@ pub(super) fn cannot_write(folder: &Path) -> String {
     format!("cannot write in {folder}; set CORETALLY_CACHE to another folder")
 }
 
-fn cache_folder() -> Result<PathBuf> {
+pub(super) fn cache_folder() -> Result<PathBuf> {
     let variable = |name| {
         env::var_os(name)
             .filter(|text| !text.is_empty())
@@ -117,7 +117,7 @@ fn cache_folder() -> Result<PathBuf> {
     )?)?)
 }
 
-fn hash(value: impl Hash) -> String {
+pub(super) fn hash(value: impl Hash) -> String {
     format!(
         "{:016x}",
         BuildHasherDefault::<DefaultHasher>::new().hash_one(value)

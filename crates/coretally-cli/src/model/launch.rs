@@ -15,7 +15,7 @@ use coretally_probe::protocol::{
 use super::cargo::Program;
 use super::harness::{self, Role};
 use super::temp_folder::TempFolder;
-use crate::input::machine::Description;
+use crate::input::machine::{Description, Topology};
 
 /// The environment is stored on the main thread's stack, so its size moves stack addresses. It is
 /// padded to a multiple of this.
@@ -94,12 +94,12 @@ impl Launch<'_> {
             self.program.path.with_file_name("criterion").into(),
         );
         set("HWLOC_THISSYSTEM", "1".into());
-        match self.description {
-            Description::Synthetic(text) => set(
+        match &self.description.topology {
+            Topology::Synthetic(text) => set(
                 "HWLOC_SYNTHETIC",
                 Vec::from_iter(text.split_whitespace()).join(" ").into(),
             ),
-            Description::Xml(text) => {
+            Topology::Xml(text) => {
                 let path = folder.join("machine.xml");
                 fs::write(&path, text)?;
                 set("HWLOC_XMLFILE", path.into())

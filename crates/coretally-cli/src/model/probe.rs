@@ -62,7 +62,7 @@ fn check(folder: &Path, package: &Path) -> Result<()> {
     let program = target.find()?.build(folder)?;
     let (machine, description) = load_described("pu:1")?;
     let count = |steps: u64, in_detail| -> Result<[u64; 5]> {
-        let setup = Settings::default().setup(&machine, in_detail)?;
+        let setup = Settings::default().setup(&machine, &description, in_detail)?;
         let launch = Launch {
             program: &program,
             arguments: &[steps.to_string().into()],

@@ -15,6 +15,7 @@ use coretally_probe::protocol::Setup;
 use super::costs;
 use super::cpu_files::cpu_files;
 use crate::analysis::hierarchy;
+use crate::input::machine::Description;
 
 const PHASE_CYCLES: u64 = 100_000_000;
 const MAX_CYCLES: u64 = 20_000_000_000;
@@ -42,7 +43,25 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn setup(&self, machine: &Machine, in_detail: bool) -> Result<Setup> {
+    /// Which costs were measured, and which are guesses.
+    pub(crate) fn cost_source(&self, description: &Description) -> String {
+        let files = Vec::from_iter(self.costs.iter().map(|path| path.display().to_string()));
+        match files.is_empty() {
+            true => description.cost_source.clone(),
+            false => format!(
+                "as in {}. For the others: {}",
+                files.join(" and "),
+                description.cost_source
+            ),
+        }
+    }
+
+    pub(crate) fn setup(
+        &self,
+        machine: &Machine,
+        description: &Description,
+        in_detail: bool,
+    ) -> Result<Setup> {
         let cpus = &machine.cpus;
         let hierarchy = for_data(hierarchy::of_machine(machine, cpus, Memory::default())?);
         let distances = |cpu: &Cpu| {
@@ -55,7 +74,7 @@ impl Settings {
         // Linux starts a thread where the load is least, which spreads threads over the chips.
         let spread = machine.pinned_cpus(&Pin::Scatter, Some(cpus.len()))?;
         Ok(Setup {
-            costs: costs::load(machine, hierarchy.line_size, &self.costs)?,
+            costs: costs::load(&description.costs, hierarchy.line_size, &self.costs)?,
             machine: MachineSpec {
                 hierarchy,
                 distances: cpus.iter().map(distances).collect(),

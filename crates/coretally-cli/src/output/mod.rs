@@ -85,6 +85,24 @@ impl Output {
         Ok(())
     }
 
+    /// Like [`emit`](Self::emit), but a result that goes to a file is also shown as text.
+    pub(crate) fn emit_with_summary<D: Document>(&self, document: &D) -> Result<()> {
+        self.emit(document)?;
+        if self.file().is_some() {
+            let _ = io::stderr().write_all(Format::Text.render(document)?.as_bytes());
+        }
+        Ok(())
+    }
+
+    /// For a result that is saved to be loaded again: a name that implies no format gets JSON.
+    pub(crate) fn json_by_default(&self) -> Self {
+        let is_open = self.file().map(Extension::of) == Some(Extension::Other);
+        Self {
+            format: self.format.or(is_open.then_some(Format::Json)),
+            output: self.output.clone(),
+        }
+    }
+
     /// Writes the result as text, and then its warnings, both to standard error.
     pub(crate) fn emit_to_stderr<D: Document>(&self, document: &D) -> Result<()> {
         let _ = io::stderr().write_all(Format::Text.render(document)?.as_bytes());

@@ -1,6 +1,7 @@
 //! The command line, run as users run it.
 
 mod bench;
+mod calibrate;
 mod compare;
 mod confined;
 mod docs;

@@ -147,6 +147,9 @@ impl Hierarchy {
         }
         let missed = found.missed;
         let transfer = modified.and_then(|copy| self.transfer(copy, place, missed));
+        if let Some(copy) = transfer.and(modified) {
+            observer.transfer(copy.holder, request.cause);
+        }
         let served = transfer.unwrap_or_else(|| match found.cache {
             Some(_) => ServedBy::Cache { level: missed + 1 },
             None => {

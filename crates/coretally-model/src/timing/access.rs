@@ -1,8 +1,8 @@
 //! Runs an access, and moves its thread's clock on by the time that it takes.
 
-use super::{Overlap, Time, TimedMachine, TimedThread};
+use super::{Grant, Overlap, Time, TimedMachine, TimedThread};
 use crate::cache::PrivateHit;
-use crate::{Access, AccessKind, Observer, ServedBy};
+use crate::{Access, AccessKind, CacheId, Observer, ServedBy};
 use coretally_core::NodeId;
 
 impl TimedMachine {
@@ -36,58 +36,49 @@ impl TimedMachine {
         Some(hit)
     }
 
-    /// Queues for a line that another core holds, and returns when it will arrive.
-    ///
-    /// The old owner can still use the line for the first half of the transfer, so the thread's
-    /// clock is set to that midpoint. Every thread whose clock is then lower must run before this
-    /// one calls [`access`](Self::access).
-    pub fn request(
-        &mut self,
-        thread: &mut TimedThread,
-        line: u64,
-        kind: AccessKind,
-    ) -> Option<Time> {
-        let cost = |crosses_chips| {
-            self.jitter
-                .vary(self.delays.transfers[usize::from(crosses_chips)])
-        };
-        let (start, end) = self.contention.queue(thread, line, kind.writes(), cost)?;
-        thread.clock = start + (end - start).scaled(128);
-        Some(end)
-    }
-
-    /// Runs an access within one line. `arrival` is what [`request`](Self::request) gave.
-    pub fn access(
-        &mut self,
-        thread: &mut TimedThread,
-        access: Access,
-        arrival: Option<Time>,
-    ) -> ServedBy {
-        let line = self.line(access.address);
-        self.place_page(thread, access.address);
-        let mut served = Served(ServedBy::Cache { level: 1 });
-        self.hierarchy.access(access, &mut served);
-        let served = served.0;
+    /// Runs an access within one line. `grant` is what [`request`](Self::request) gave.
+    pub fn access(&mut self, thread: &mut TimedThread, access: Access, grant: Grant) -> ServedBy {
+        let (line, writes) = (self.line(access.address), access.kind.writes());
+        let mut found = Found::default();
+        if grant == Grant::Hit {
+            let (loads, stores) = (u64::from(!writes), u64::from(writes));
+            self.hierarchy.add_repeats(thread.caches, loads, stores);
+        } else {
+            self.place_page(thread, access.address);
+            self.hierarchy.access(access, &mut found);
+        }
+        let served = found.served;
         thread.count(served);
 
-        let end = self.end_of(thread, line, served);
+        let (start, latency) = self.fetch_time(thread, access.address, &found);
         while let Some(node) = self.hierarchy.memory.write_backs().pop() {
-            self.move_line(thread, node);
+            let node = self.count_traffic(thread, node);
+            self.dram.write_back(node, thread.clock);
         }
-        match arrival {
-            Some(arrival) => thread.clock = thread.clock.max(arrival),
-            None if served.missed_levels() == 0 => {}
-            None if served == (ServedBy::Cache { level: 2 }) => {
+        match grant {
+            Grant::Queued(arrival) => thread.clock = thread.clock.max(arrival),
+            _ if served.missed_levels() == 0 => {}
+            _ if served == (ServedBy::Cache { level: 2 }) => {
                 self.await_second_level(thread, line, access.kind);
             }
-            None if self.overlaps(thread, line, access.kind) => {
-                thread.overlap(end, self.delays.misses_in_flight);
+            _ if self.overlaps(thread, line, access.kind) => {
+                // Jitter would lower the bandwidth, since these misses end in order.
+                thread.overlap(start + latency, self.delays.misses_in_flight);
             }
-            None => thread.clock = end,
+            _ => thread.clock = start + self.jitter.vary(latency),
         }
-        let transferred = matches!(served, ServedBy::Transfer { .. });
-        self.contention
-            .note(thread, line, access.kind.writes(), transferred);
+        if let Some(source) = found.source
+            && grant == Grant::Direct
+            && !self.is_contended(thread, line)
+        {
+            let (source, core) = (self.distances.user_of(source), thread.place.core);
+            let (writer, reader) = if writes {
+                (core, None)
+            } else {
+                (source, Some(core))
+            };
+            self.contention.follow(line, writer, reader, thread.clock);
+        }
         self.issue(thread, access.kind);
         served
     }
@@ -100,7 +91,7 @@ impl TimedMachine {
             false => thread.counts.loads += 1,
         }
         if kind == AccessKind::Atomic {
-            thread.clock += self.delays.atomic;
+            thread.clock = thread.clock.max(thread.store_buffer.drained_at) + self.delays.atomic;
             thread.counts.atomics += 1;
         }
     }
@@ -121,36 +112,65 @@ impl TimedMachine {
         }
     }
 
-    /// The time at which a line arrives, given what served it.
-    fn end_of(&mut self, thread: &mut TimedThread, line: u64, served: ServedBy) -> Time {
-        let (start, latency) = match served {
-            ServedBy::Cache { level: 1 | 2 } => return thread.clock,
-            ServedBy::Cache { .. } => (thread.clock, self.delays.l3),
-            ServedBy::Transfer { remote, .. } => {
-                (thread.clock, self.delays.transfers[usize::from(remote)])
-            }
-            ServedBy::Dram { home, .. } => {
+    /// When a line that no other core is asking for sets out, and how long it then takes.
+    fn fetch_time(
+        &mut self,
+        thread: &mut TimedThread,
+        address: u64,
+        found: &Found,
+    ) -> (Time, Time) {
+        let (core, now) = (thread.place.core, thread.clock);
+        match (found.served, found.source) {
+            (ServedBy::Cache { level: 1 | 2 }, _) => (now, Time::ZERO),
+            (ServedBy::Dram { home, .. }, _) => {
+                let line = self.line(address);
                 *self.touched.entry(line / 64).or_default() |= 1 << (line % 64);
-                self.move_line(thread, home)
+                let node = self.count_traffic(thread, home);
+                self.dram.read(core, node, now)
             }
-        };
-        start + self.jitter.vary(latency)
+            (_, Some(source)) => {
+                let (from, home) = (self.distances.user_of(source), || {
+                    self.hierarchy.home(address)
+                });
+                (now, self.distances.between(from, core, home))
+            }
+            (_, None) => (now, self.delays.l3),
+        }
     }
 
-    fn move_line(&mut self, thread: &mut TimedThread, node: NodeId) -> (Time, Time) {
+    /// Counts a line to or from a node, and returns the node's position.
+    fn count_traffic(&self, thread: &mut TimedThread, node: NodeId) -> usize {
         let node = self.dram.position(node);
         thread.dram_bytes[node].1 += 1 << self.line_shift;
-        self.dram.queue(thread.place.core, node, thread.clock)
+        node
     }
 }
 
-/// Keeps what served the latest access.
-struct Served(ServedBy);
+/// Where the latest access found its line.
+struct Found {
+    served: ServedBy,
+    /// For a transfer, the cache that had the line.
+    source: Option<CacheId>,
+}
 
-impl Observer for Served {
+impl Default for Found {
+    fn default() -> Self {
+        Self {
+            served: ServedBy::Cache { level: 1 },
+            source: None,
+        }
+    }
+}
+
+impl Observer for Found {
     #[inline(always)]
     fn access(&mut self, _: &Access, served: ServedBy) {
-        self.0 = served;
+        self.served = served;
+    }
+
+    #[inline(always)]
+    fn transfer(&mut self, source: CacheId, _: &Access) {
+        self.source = Some(source);
     }
 }
 
@@ -189,7 +209,7 @@ mod tests {
                         false => AccessKind::Load,
                     },
                 };
-                machine.access(&mut thread, access, None);
+                machine.access(&mut thread, access, Grant::Direct);
             }
             thread.dram_bytes[0].1
         };

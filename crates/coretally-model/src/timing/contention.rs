@@ -1,42 +1,134 @@
-//! Lines that cores contend for. Each moves to one core at a time, in the order of the requests.
+//! Lines that cores contend for. Each serves one request at a time.
 
-use super::{Time, TimedThread};
-use crate::CacheId;
-use crate::ids::Compact;
-use coretally_core::ChipId;
+use super::Time;
+use crate::CoreId;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-/// How many contended lines are tracked at once. A new one replaces one with the same low bits.
-const TRACKED_LINES: usize = 1 << 12;
 /// The size of the filter that remembers which lines have ever moved between cores.
 const FILTER_BITS: usize = 1 << 20;
-/// A line that has not moved for this long is no longer contended.
+/// A line that has not moved, and has not been polled, for this long is no longer contended.
 const IDLE_AFTER: Time = Time::from_cycles(20_000.0);
+/// Idle lines are forgotten only once there are this many lines.
+const FEW_LINES: usize = 1 << 12;
+/// A read of a line that is already shared takes nothing from another core, so two of them overlap.
+const SHARED_READ: f64 = 0.5;
 
-/// Who has read a line since its owner wrote it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Readers {
-    #[default]
-    None,
-    OnChip,
-    OffChip,
+/// A core that has a copy of a line, or is waiting for one.
+#[derive(Clone, Copy, Debug)]
+struct Holder {
+    core: CoreId,
+    arrival: Time,
+    /// When another core's request takes each right away. [`Time::NEVER`] if none has come yet.
+    reads_until: Time,
+    writes_until: Time,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct ContendedLine {
-    line: u64,
-    /// The first-level cache that wrote it last, or read it if no writer is known.
-    owner: CacheId,
-    owner_chip: Compact<ChipId>,
-    readers: Readers,
-    /// The last transfer in its queue: when it ends, its destination, and whether it is for a read.
+impl Holder {
+    fn new(core: CoreId, arrival: Time, writes: bool) -> Self {
+        Self {
+            core,
+            arrival,
+            reads_until: Time::NEVER,
+            writes_until: if writes { Time::NEVER } else { Time::ZERO },
+        }
+    }
+}
+
+/// A request's place in a line's queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Slot {
+    /// When the other cores lose their rights.
+    pub(super) handover: Time,
+    pub(super) arrival: Time,
+}
+
+/// What a request costs, and how it shares that time with the line's present holders.
+pub(super) struct Rules<F> {
+    /// The latency of a transfer from this core to the one that asks.
+    pub(super) latency_from: F,
+    /// See [`Costs::hold`](super::Costs::hold).
+    pub(super) hold: f64,
+    pub(super) writer_serves_reads: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct ContendedLine {
+    holders: SmallVec<[Holder; 2]>,
+    /// The last core in the queue that writes.
+    writer: CoreId,
+    /// When the last request in the queue will have been served.
     free_at: Time,
-    destination: Compact<ChipId>,
-    for_reading: bool,
+    polled_at: Time,
+    /// A buffered store reaches the modelled caches before its turn. Until this time, they may
+    /// therefore disagree with `holders`.
+    pub(super) reordered_until: Time,
+}
+
+impl ContendedLine {
+    fn is_idle(&self, now: Time) -> bool {
+        now >= self.free_at.max(self.polled_at) + IDLE_AFTER
+    }
+
+    /// When the core got or gets a copy that allows this access, unless it must ask for one.
+    pub(super) fn arrival(&self, core: CoreId, writes: bool, now: Time) -> Option<Time> {
+        let holder = self.holders.iter().find(|holder| holder.core == core)?;
+        let until = match writes {
+            true => holder.writes_until,
+            false => holder.reads_until,
+        };
+        (now < until).then_some(holder.arrival)
+    }
+
+    /// How long a new request would wait for those before it.
+    pub(super) fn backlog(&self, now: Time) -> Time {
+        self.free_at - now
+    }
+
+    /// Adds a request to the end of the queue. `vary` adds jitter to its latency.
+    pub(super) fn queue(
+        &mut self,
+        (core, writes, now): (CoreId, bool, Time),
+        rules: Rules<impl Fn(CoreId) -> Time>,
+        vary: impl FnOnce(Time) -> Time,
+    ) -> Slot {
+        self.holders
+            .retain(|holder| holder.core != core && now < holder.reads_until);
+        let present = || self.holders.iter().filter(|h| h.reads_until == Time::NEVER);
+        let latencies = present().map(|holder| (rules.latency_from)(holder.core));
+        let latency = match (writes, rules.writer_serves_reads) {
+            (true, _) => latencies.max(),
+            (false, false) => latencies.min(),
+            (false, true) => Some((rules.latency_from)(self.writer)),
+        };
+        let latency = vary(latency.unwrap_or_default());
+        let takes_a_right = writes || present().any(|h| h.writes_until == Time::NEVER);
+        let busy = latency.times(if takes_a_right { 1.0 } else { SHARED_READ });
+
+        let start = now.max(self.free_at);
+        let (handover, arrival) = (start + busy.times(rules.hold), start + latency);
+        self.free_at = start + busy;
+        for holder in &mut self.holders {
+            // A core always gets to make the access that it has waited for.
+            let end = handover.max(holder.arrival + Time::LEAST);
+            holder.writes_until = holder.writes_until.min(end);
+            if writes {
+                holder.reads_until = holder.reads_until.min(end);
+            }
+        }
+        self.holders.push(Holder::new(core, arrival, writes));
+        if writes {
+            self.writer = core;
+        }
+        Slot { handover, arrival }
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Contention {
-    moving: Box<[ContendedLine; TRACKED_LINES]>,
+    lines: FxHashMap<u64, ContendedLine>,
+    /// The number of lines at which the idle ones are next forgotten.
+    prune_at: usize,
     ever_moved: Box<[u64; FILTER_BITS / 64]>,
     /// Lets a program that shares nothing skip `ever_moved`.
     any_moved: bool,
@@ -45,7 +137,8 @@ pub(super) struct Contention {
 impl Contention {
     pub(super) fn new() -> Self {
         Self {
-            moving: filled(),
+            lines: FxHashMap::default(),
+            prune_at: FEW_LINES,
             ever_moved: filled(),
             any_moved: false,
         }
@@ -57,89 +150,134 @@ impl Contention {
         self.any_moved && self.ever_moved[line as usize % FILTER_BITS / 64] >> (line % 64) & 1 == 1
     }
 
-    pub(super) fn is_moving(&self, line: u64, now: Time) -> bool {
-        let entry = &self.moving[line as usize % TRACKED_LINES];
-        entry.line == line && now < entry.free_at + IDLE_AFTER
+    pub(super) fn is_contended(&self, line: u64, now: Time) -> bool {
+        self.may_have_moved(line) && self.lines.get(&line).is_some_and(|l| !l.is_idle(now))
     }
 
-    /// Queues for a contended line, and returns the start and end of its transfer. Returns `None`
-    /// if the thread needs no transfer. `cost` is told whether the line crosses chips.
-    pub(super) fn queue(
-        &mut self,
-        thread: &TimedThread,
-        line: u64,
-        writes: bool,
-        cost: impl FnOnce(bool) -> Time,
-    ) -> Option<(Time, Time)> {
-        let (now, chip) = (thread.clock, Compact::new(thread.place.chip));
-        let is_moving = self.is_moving(line, now);
-        let entry = &mut self.moving[line as usize % TRACKED_LINES];
-        let (owns, is_read) = (
-            entry.owner == thread.caches.first,
-            entry.readers != Readers::None,
-        );
-        let may_use = if writes {
-            owns && !is_read
-        } else {
-            owns || is_read
+    pub(super) fn get(&mut self, line: u64, now: Time) -> Option<&mut ContendedLine> {
+        self.may_have_moved(line).then_some(())?;
+        self.lines.get_mut(&line).filter(|line| !line.is_idle(now))
+    }
+
+    /// Starts to follow a line that `writer` wrote last, and that `reader` has read since.
+    pub(super) fn follow(&mut self, line: u64, writer: CoreId, reader: Option<CoreId>, now: Time) {
+        self.ever_moved[line as usize % FILTER_BITS / 64] |= 1 << (line % 64);
+        self.any_moved = true;
+        if self.lines.len() >= self.prune_at {
+            self.lines.retain(|_, line| !line.is_idle(now));
+            self.prune_at = FEW_LINES.max(2 * self.lines.len());
+        }
+        let cores = [writer].into_iter().chain(reader.filter(|&r| r != writer));
+        let holder = |core| Holder::new(core, Time::ZERO, reader.is_none());
+        let followed = ContendedLine {
+            holders: cores.map(holder).collect(),
+            writer,
+            free_at: now,
+            polled_at: now,
+            reordered_until: Time::ZERO,
         };
-        if !is_moving || may_use {
-            return None;
-        }
-        if !writes && entry.for_reading && now < entry.free_at {
-            return Some((now, entry.free_at));
-        }
-        let crosses_chips =
-            entry.destination != chip || (writes && entry.readers == Readers::OffChip);
-        let start = now.max(entry.free_at);
-        entry.free_at = start + cost(crosses_chips);
-        (entry.destination, entry.for_reading) = (chip, !writes);
-        Some((start, entry.free_at))
+        self.lines.insert(line, followed);
     }
 
-    /// Records an access that has been made, and whether it took the line from another core.
-    pub(super) fn note(
-        &mut self,
-        thread: &TimedThread,
-        line: u64,
-        writes: bool,
-        transferred: bool,
-    ) {
-        let chip = Compact::new(thread.place.chip);
-        let is_moving = self.is_moving(line, thread.clock);
-        let entry = &mut self.moving[line as usize % TRACKED_LINES];
-        if !is_moving && transferred {
-            self.ever_moved[line as usize % FILTER_BITS / 64] |= 1 << (line % 64);
-            self.any_moved = true;
-            *entry = ContendedLine {
-                line,
-                owner: thread.caches.first,
-                owner_chip: chip,
-                readers: if writes {
-                    Readers::None
-                } else {
-                    Readers::OnChip
-                },
-                free_at: thread.clock,
-                destination: chip,
-                for_reading: !writes,
-            };
-        } else if is_moving && writes {
-            (entry.owner, entry.owner_chip) = (thread.caches.first, chip);
-            entry.readers = Readers::None;
-        } else if is_moving && entry.owner != thread.caches.first {
-            entry.readers = entry.readers.max(match entry.owner_chip == chip {
-                true => Readers::OnChip,
-                false => Readers::OffChip,
-            });
+    /// Keeps a line contended for as long as a core spins on it, so that the core sees the next
+    /// write on time.
+    pub(super) fn poll(&mut self, line: u64, core: CoreId, now: Time) {
+        match self.get(line, now) {
+            Some(line) => line.polled_at = line.polled_at.max(now),
+            None => self.follow(line, core, Some(core), now),
         }
     }
 }
 
 /// Built on the heap, since it may not fit the stack.
-fn filled<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
+pub(super) fn filled<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
     let Ok(array) = vec![T::default(); N].try_into() else {
         unreachable!("the length is N")
     };
     array
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn at(cycles: u64) -> Time {
+        Time::from_cycles(cycles as f64)
+    }
+
+    /// A line that core 0 has written. Cores 0 to 9 are on one chip, and the others on another.
+    fn written() -> Contention {
+        let mut contention = Contention::new();
+        contention.follow(1, CoreId(0), None, at(0));
+        contention
+    }
+
+    fn ask(line: &mut ContendedLine, core: u32, writes: bool, now: u64, by_writer: bool) -> Slot {
+        let rules = Rules {
+            latency_from: |from: CoreId| at(if from.0 / 10 == core / 10 { 100 } else { 300 }),
+            hold: 0.5,
+            writer_serves_reads: by_writer,
+        };
+        line.queue((CoreId(core), writes, at(now)), rules, |time| time)
+    }
+
+    #[test]
+    fn writes_take_turns_and_the_old_owner_has_the_first_half() {
+        let mut contention = written();
+        let line = contention.get(1, at(0)).unwrap();
+        let arrivals = [1, 2, 10].map(|core| ask(line, core, true, 0, false).arrival.cycles());
+        assert_eq!(arrivals, [100, 200, 500]);
+        let may_write = |core, now| line.arrival(CoreId(core), true, at(now)).is_some();
+        assert_eq!([may_write(0, 49), may_write(0, 50)], [true, false]);
+        assert_eq!([may_write(2, 349), may_write(2, 350)], [true, false]);
+    }
+
+    #[test]
+    fn each_reader_needs_a_copy_and_a_write_waits_for_the_farthest() {
+        for (by_writer, expected) in [(false, [300, 400, 450, 700]), (true, [300, 600, 550, 800])] {
+            let mut contention = written();
+            let line = contention.get(1, at(0)).unwrap();
+            let requests = [(10, false), (11, false), (1, false), (0, true)];
+            let arrivals = requests.map(|(core, writes)| ask(line, core, writes, 0, by_writer));
+            assert_eq!(arrivals.map(|slot| slot.arrival.cycles()), expected);
+        }
+    }
+
+    #[test]
+    fn a_line_stays_contended_while_it_is_polled() {
+        let mut contention = written();
+        contention.poll(1, CoreId(0), at(15_000));
+        let is_contended = [30_000, 35_000].map(|now| contention.is_contended(1, at(now)));
+        assert_eq!(is_contended, [true, false]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_two_cores_may_write_at_once(
+            requests in proptest::collection::vec((0..20u32, any::<bool>(), 0..200u64), 1..40),
+        ) {
+            let mut contention = written();
+            let line = contention.get(1, at(0)).unwrap();
+            let mut now = 0;
+            for (core, writes, gap) in requests {
+                now += gap;
+                if line.arrival(CoreId(core), writes, at(now)).is_none() {
+                    ask(line, core, writes, now, false);
+                }
+                for time in (now..now + 2_000).step_by(25).map(at) {
+                    let has = |&core: &u32| line.arrival(CoreId(core), true, time).is_some_and(|t| t <= time);
+                    prop_assert!((0..20).filter(has).count() <= 1);
+                }
+            }
+        }
+    }
 }

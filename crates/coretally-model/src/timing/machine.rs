@@ -1,6 +1,7 @@
 //! The state of a timed machine. `access.rs` runs accesses on it, and `pages.rs` places its pages.
 
-use super::contention::Contention;
+use super::contention::{Contention, filled};
+use super::distance::Distances;
 use super::dram::Dram;
 use super::jitter::Jitter;
 use super::policy::Areas;
@@ -11,20 +12,27 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 pub(super) const PLACED_PAGES: usize = 2048;
+pub(super) const ATOMIC_WRITES: usize = 1024;
 pub(super) const NO_PAGE: u64 = u64::MAX;
 
 /// The [`Costs`] of accesses, converted to [`Time`].
 #[derive(Debug)]
 pub(super) struct Delays {
     pub(super) access: Time,
+    /// A basic block and an access: with the core to itself, and beside a busy sibling.
+    steps: [(Time, Time); 2],
     pub(super) atomic: Time,
+    pub(super) release: Time,
     /// An L2 hit on its own, and one that overlaps with others.
     pub(super) l2: [Time; 2],
     pub(super) l3: Time,
-    /// Within a chip, and across chips.
-    pub(super) transfers: [Time; 2],
+    pub(super) pause: Time,
+    pub(super) forwarding: Time,
     pub(super) page_fault: Time,
-    pub(super) misses_in_flight: usize,
+    pub(super) misses_in_flight: f64,
+    pub(super) store_buffer: u64,
+    pub(super) hold: f64,
+    pub(super) writer_serves_reads: bool,
 }
 
 /// Caches, memory and the queues for them.
@@ -36,6 +44,9 @@ pub struct TimedMachine {
     pub(super) line_shift: u32,
     pub(super) delays: Delays,
     pub(super) contention: Contention,
+    pub(super) distances: Distances,
+    /// Recent atomic writes and their CPUs, by the low bits of the line, if cores have several CPUs.
+    pub(super) atomic_writes: Option<Box<[(u64, CoreId); ATOMIC_WRITES]>>,
     pub(super) dram: Dram,
     pub(super) areas: Areas,
     /// Recent pages that have a home node, by the low bits of their numbers. It saves most lookups.
@@ -60,21 +71,30 @@ impl TimedMachine {
         }
         let path =
             |first| std::iter::successors(Some(first), |id: &CacheId| caches[id.index()].parent);
-        let time = Time::from_cycles;
+        let (time, distances) = (Time::from_cycles, Distances::new(&spec, costs));
         Ok(Self {
             overlap: Overlap::default(),
             hierarchy,
             line_shift: spec.hierarchy.line_size.ilog2(),
             delays: Delays {
                 access: time(costs.access),
+                steps: [1.0, costs.sibling_slowdown]
+                    .map(|by| (time(costs.block * by), time(costs.access * by))),
                 atomic: time(costs.atomic),
+                release: time(costs.release),
                 l2: [costs.l2, costs.l2 / costs.misses_in_flight].map(time),
                 l3: time(costs.l3),
-                transfers: [costs.local_transfer, costs.remote_transfer].map(time),
+                pause: time(costs.pause),
+                forwarding: time(costs.forwarding),
                 page_fault: time(costs.page_fault),
-                misses_in_flight: costs.misses_in_flight as usize,
+                misses_in_flight: costs.misses_in_flight,
+                store_buffer: costs.store_buffer as u64,
+                hold: costs.hold,
+                writer_serves_reads: costs.writer_serves_reads,
             },
             contention: Contention::new(),
+            atomic_writes: distances.has_siblings().then(filled),
+            distances,
             dram: Dram::new(&spec, costs),
             areas: Areas::default(),
             placed_pages: Box::new([NO_PAGE; PLACED_PAGES]),
@@ -119,6 +139,15 @@ impl TimedMachine {
         }
     }
 
+    /// Sets the speed of the thread that runs next, which is lower if another CPU of its core is
+    /// busy. Returns the time of a basic block.
+    pub fn set_speed(&mut self, core: CoreId, is_busy: impl Fn(CoreId) -> bool) -> Time {
+        let is_shared = self.distances.siblings(core).any(is_busy);
+        let (block, access) = self.delays.steps[usize::from(is_shared)];
+        self.delays.access = access;
+        block
+    }
+
     /// A time from 75% to 125% of `cost`, chosen by the seeded generator.
     pub fn vary(&mut self, cost: Time) -> Time {
         self.jitter.vary(cost)
@@ -130,9 +159,9 @@ impl TimedMachine {
         self.contention.may_have_moved(line)
     }
 
-    /// Whether the line has moved between cores recently.
+    /// Whether the line has recently moved between cores, or a core is spinning on it.
     pub fn is_contended(&self, thread: &TimedThread, line: u64) -> bool {
-        self.contention.is_moving(line, thread.clock)
+        self.contention.is_contended(line, thread.clock)
     }
 
     /// Whether the caller may tally *repeats* itself, for as long as one thread runs. A repeat is

@@ -5,21 +5,27 @@
 //! is lowest.
 
 mod access;
+mod atomics;
 mod contention;
 mod costs;
+mod distance;
 mod dram;
 mod jitter;
 mod machine;
 mod pages;
 mod parts;
 mod policy;
+mod request;
 mod spec;
+mod store_buffer;
 mod thread;
 mod time;
 
-pub use costs::Costs;
+pub use atomics::AtomicAccess;
+pub use costs::{Costs, Route};
 pub use machine::TimedMachine;
 pub use policy::Policy;
+pub use request::Grant;
 pub use spec::{MachineSpec, Overlap};
 pub use thread::{Counts, TimedThread};
 pub use time::Time;

@@ -1,8 +1,10 @@
 //! One thread's clock, counts and outstanding misses.
 
+use super::atomics::RecentAtomics;
+use super::store_buffer::StoreBuffer;
 use super::{Policy, Time};
 use crate::cache::OwnCaches;
-use crate::{Place, ServedBy};
+use crate::{AccessKind, Place, ServedBy};
 use coretally_core::NodeId;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -52,9 +54,13 @@ pub struct TimedThread {
     pub(super) levels: u8,
     /// The bytes that it has read from or written back to each node, in the order of `Dram::nodes`.
     pub(super) dram_bytes: Vec<(NodeId, u64)>,
+    pub(super) store_buffer: StoreBuffer,
+    pub(super) atomics: RecentAtomics,
     idle: Time,
     /// When its overlapping misses end, the oldest first.
     in_flight: VecDeque<Time>,
+    /// The fractions of a miss in flight that it has not used yet.
+    spare_misses: f64,
     /// The latest line of each stream.
     streams: [u64; STREAMS],
     oldest_stream: usize,
@@ -107,12 +113,26 @@ impl TimedThread {
     }
 
     /// Starts a miss that ends at `end`. The thread stalls until fewer than `most` are outstanding.
-    pub(super) fn overlap(&mut self, end: Time, most: usize) {
+    /// If `most` is not whole, it is the limit on average.
+    pub(super) fn overlap(&mut self, end: Time, most: f64) {
+        let allowed = most + self.spare_misses;
+        let most = allowed as usize;
+        self.spare_misses = allowed - most as f64;
         self.in_flight.push_back(end);
         while self.in_flight.len() >= most
             && let Some(oldest) = self.in_flight.pop_front()
         {
             self.clock = self.clock.max(oldest);
         }
+    }
+
+    /// Whether it may go on before this access has its line. The program makes the real store at
+    /// once, so a store that other threads wait for, such as an unlock, must take its turn first.
+    pub(super) fn may_buffer(&self, kind: AccessKind) -> bool {
+        kind == AccessKind::Store && self.atomics.release != Some(self.counts.stores)
+    }
+
+    pub(super) fn is_forwarded(&self, address: u64, kind: AccessKind) -> bool {
+        !kind.writes() && self.store_buffer.forwards(address, self.clock)
     }
 }

@@ -10,6 +10,10 @@ const TICKS_PER_CYCLE: u64 = 16;
 pub struct Time(u64);
 
 impl Time {
+    /// No time, or the start of a run.
+    pub const ZERO: Self = Self(0);
+    /// The shortest span.
+    pub(super) const LEAST: Self = Self(1);
     /// Later than any clock gets, and small enough to add to.
     pub const NEVER: Self = Self(u64::MAX / 4);
 
@@ -31,6 +35,10 @@ impl Time {
     /// This many 256ths of it.
     pub(super) fn scaled(self, share: u64) -> Self {
         Self(self.0 * share / 256)
+    }
+
+    pub(super) fn times(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor) as u64)
     }
 }
 

@@ -127,9 +127,11 @@ impl Guard {
             if !self.try_uncontended_hit(piece) {
                 self.await_turn();
                 let before = self.current.timed.clock;
-                let arrival = self.request(piece);
+                self.approach(piece);
                 self.await_turn();
-                self.serve(piece, arrival, before);
+                let grant = self.request(piece);
+                self.await_turn();
+                self.serve(piece, grant, before);
             }
             address += piece.size;
         }

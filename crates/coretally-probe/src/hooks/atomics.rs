@@ -5,20 +5,42 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use coretally_model::AccessKind::{self, Atomic, Load, Store};
+use coretally_model::timing::AtomicAccess;
 
 use super::memory::touch;
 use crate::executor::enter;
 
+/// C's `memory_order_relaxed`.
+const RELAXED: c_int = 0;
 /// C's `memory_order_seq_cst`, which makes a store or a fence as costly as an exchange.
 const SEQ_CST: c_int = 5;
 
+/// The instruction `pause`, which no pass instruments.
+const PAUSE: [u8; 2] = [0xf3, 0x90];
+/// A spin loop lies within this many bytes of its load.
+const LOOP_BYTES: usize = 64;
+
+fn has_pause(pc: u64) -> bool {
+    let start = (pc as usize - LOOP_BYTES) as *const u8;
+    // SAFETY: `pc` is in the program's code. The linker puts the C runtime's start before that, and
+    // the procedure linkage table after it, and each is longer than this.
+    let code = unsafe { std::slice::from_raw_parts(start, 2 * LOOP_BYTES) };
+    code.windows(2).any(|bytes| bytes == PAUSE)
+}
+
 #[inline(always)]
-fn model<T>(cell: &T, kind: AccessKind, pc: u64) {
+fn model<T>(cell: &T, kind: AccessKind, order: c_int, pc: u64) {
     if let Some(mut sim) = enter() {
         let address = std::ptr::from_ref(cell) as u64;
-        if kind == Load {
-            sim.poll(pc, address);
-        }
+        sim.before_atomic(
+            AtomicAccess {
+                pc,
+                address,
+                kind,
+                is_relaxed: order == RELAXED,
+            },
+            || has_pause(pc),
+        );
         let before = sim.current.timed.clock;
         touch(&mut sim, pc, address, size_of::<T>() as u64, kind);
         sim.follow_lock(pc, address, before);
@@ -28,18 +50,18 @@ fn model<T>(cell: &T, kind: AccessKind, pc: u64) {
 macro_rules! atomics {
     ($bits:literal, $cell:ty, $value:ty) => {
         hook!(concat!("__tsan_atomic", $bits, "_load"), "rdx",
-            fn(cell: &$cell, _order: c_int, pc: u64) -> $value {
-            model(cell, Load, pc);
+            fn(cell: &$cell, order: c_int, pc: u64) -> $value {
+            model(cell, Load, order, pc);
             cell.load(SeqCst)
         });
         hook!(concat!("__tsan_atomic", $bits, "_store"), "rcx",
             fn(cell: &$cell, value: $value, order: c_int, pc: u64) {
-            model(cell, if order == SEQ_CST { Atomic } else { Store }, pc);
+            model(cell, if order == SEQ_CST { Atomic } else { Store }, order, pc);
             cell.store(value, SeqCst);
         });
         hook!(concat!("__tsan_atomic", $bits, "_compare_exchange_val"), "r9",
-            fn(cell: &$cell, old: $value, new: $value, _order: c_int, _failure: c_int, pc: u64) -> $value {
-            model(cell, Atomic, pc);
+            fn(cell: &$cell, old: $value, new: $value, order: c_int, _failure: c_int, pc: u64) -> $value {
+            model(cell, Atomic, order, pc);
             let (Ok(found) | Err(found)) = cell.compare_exchange(old, new, SeqCst, SeqCst);
             found
         });
@@ -48,8 +70,8 @@ macro_rules! atomics {
     };
     ($bits:literal, $cell:ty, $value:ty: $($name:literal $method:ident),*) => {$(
         hook!(concat!("__tsan_atomic", $bits, "_", $name), "rcx",
-            fn(cell: &$cell, value: $value, _order: c_int, pc: u64) -> $value {
-            model(cell, Atomic, pc);
+            fn(cell: &$cell, value: $value, order: c_int, pc: u64) -> $value {
+            model(cell, Atomic, order, pc);
             cell.$method(value, SeqCst)
         });
     )*};

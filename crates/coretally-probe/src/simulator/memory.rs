@@ -1,6 +1,6 @@
 //! The running thread's accesses.
 
-use coretally_model::timing::Time;
+use coretally_model::timing::{AtomicAccess, Grant, Time};
 use coretally_model::{Access, AccessKind, ServedBy, ThreadId};
 
 use super::{Simulator, watch};
@@ -55,19 +55,22 @@ impl Simulator {
         false
     }
 
-    /// Queues for the access's line if another core holds it, and returns when it will arrive.
-    pub(crate) fn request(&mut self, piece: RawAccess) -> Option<Time> {
-        let line = self.machine.line(piece.address);
+    /// Waits until the access may queue for its line.
+    pub(crate) fn approach(&mut self, piece: RawAccess) {
         self.machine
-            .request(&mut self.current.timed, line, piece.kind)
+            .approach(&mut self.current.timed, piece.address, piece.kind);
+    }
+
+    /// Queues for the access's line, if another core holds it.
+    pub(crate) fn request(&mut self, piece: RawAccess) -> Grant {
+        self.machine
+            .request(&mut self.current.timed, piece.address, piece.kind)
     }
 
     /// Serves an access within one line, which the thread has waited for since `before`.
-    pub(crate) fn serve(&mut self, piece: RawAccess, arrival: Option<Time>, before: Time) {
+    pub(crate) fn serve(&mut self, piece: RawAccess, grant: Grant, before: Time) {
         let access = self.describe(piece);
-        let served = self
-            .machine
-            .access(&mut self.current.timed, access, arrival);
+        let served = self.machine.access(&mut self.current.timed, access, grant);
         self.record(&access, served, before);
     }
 
@@ -77,20 +80,17 @@ impl Simulator {
         self.machine.clean_caches();
     }
 
-    /// Call it before an atomic load. The `pause` instruction is not instrumented, so a thread that
-    /// loads one contended address again and again, with no other access between, is charged for
-    /// one.
-    pub(crate) fn poll(&mut self, pc: u64, address: u64) {
-        let address = self.watch.padded_address(address);
-        let counts = &self.current.timed.counts;
-        let accesses = counts.loads + counts.stores;
-        if std::mem::replace(&mut self.current.latest_poll, (pc, address, accesses + 1))
-            == (pc, address, accesses)
-            && self
-                .machine
-                .is_contended(&self.current.timed, self.machine.line(address))
-        {
-            self.work(self.delays.pause);
+    pub(crate) fn before_atomic(
+        &mut self,
+        mut access: AtomicAccess,
+        has_pause: impl FnOnce() -> bool,
+    ) {
+        access.address = self.watch.padded_address(access.address);
+        let delay = self
+            .machine
+            .before_atomic(&mut self.current.timed, access, has_pause);
+        if delay > Time::ZERO {
+            self.work(delay);
         }
     }
 

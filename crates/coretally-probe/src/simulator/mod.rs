@@ -82,6 +82,7 @@ pub(crate) struct Delays {
     pub(crate) library_call: Time,
     pub(crate) system_call: Time,
     wake_up: Time,
+    wake_call: Time,
 }
 
 impl Simulator {
@@ -108,6 +109,7 @@ impl Simulator {
                 library_call: time(costs.library_call),
                 system_call: time(costs.system_call),
                 wake_up: time(costs.wake_up),
+                wake_call: time(costs.wake_call),
             },
             machine: TimedMachine::new(setup.machine.clone(), costs, setup.seed)?,
             scheduler: Scheduler::new(setup.cpus.len(), setup.spread.clone()),

@@ -67,8 +67,8 @@ fn access(sim: &mut Simulator, address: u64, kind: AccessKind) {
         kind,
     };
     let before = sim.current.timed.clock;
-    let arrival = sim.request(access);
-    sim.serve(access, arrival, before);
+    let grant = sim.request(access);
+    sim.serve(access, grant, before);
 }
 
 /// The running thread works for long enough to be ahead of the other, which then runs.

@@ -36,8 +36,6 @@ pub(crate) struct Thread {
     pub(crate) pc: u64,
     pub(super) position: Position,
     pub(super) burst: Burst,
-    /// Its latest atomic load: the code address, the data address, and its count of accesses then.
-    pub(super) latest_poll: (u64, u64, u64),
 }
 
 /// A function that has been entered and not left.

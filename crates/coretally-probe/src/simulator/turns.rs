@@ -67,6 +67,8 @@ impl Simulator {
         mem::swap(&mut self.current, &mut self.threads[turn.thread.0]);
         self.current.timed.idle_until(turn.time);
         self.machine.assign_core(&mut self.current.timed, turn.core);
+        let is_busy = |core| self.scheduler.is_taken(core);
+        self.delays.block = self.machine.set_speed(turn.core, is_busy);
         if self.current.cores.last() != Some(&turn.core) {
             self.add_to_core(turn.thread);
             self.current.cores.retain(|&core| core != turn.core);
@@ -147,6 +149,7 @@ impl Simulator {
             && let Some(thread) = self.waiters.get_mut(&key).and_then(|q| q.pop_front())
         {
             self.wake_thread(thread, self.current.timed.clock);
+            self.work(self.delays.wake_call);
             woken += 1;
         }
         woken

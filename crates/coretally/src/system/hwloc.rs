@@ -9,6 +9,7 @@ use hwlocality::object::TopologyObject;
 use hwlocality::object::attributes::{CacheAssociativity, ObjectAttributes};
 use hwlocality::object::types::{CacheType, ObjectType};
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
+use hwlocality::topology::export::xml::XMLExportFlags;
 
 use super::kernel;
 use crate::Result;
@@ -49,6 +50,25 @@ pub fn this_machine() -> Result<Machine> {
         |cpu| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)),
         |node| nodes.as_ref().is_none_or(|nodes| nodes.contains(&node)),
     ))
+}
+
+/// Returns this whole machine's topology as hwloc's XML, which [`machine_from_xml`] reads. The
+/// host's name and its serial numbers are left out.
+///
+/// # Errors
+///
+/// If hwloc can't read the machine, or can't write it as XML.
+pub fn this_machine_as_xml() -> Result<String> {
+    let xml = this_topology()?.export_xml(XMLExportFlags::empty());
+    let xml = xml.map_err(|cause| Error::system(format!("hwloc cannot write XML ({cause})")))?;
+    let is_kept = |line: &&str| {
+        !line.trim_start().starts_with("<info ") || line.contains(r#"name="CPUModel""#)
+    };
+    Ok(xml
+        .lines()
+        .filter(is_kept)
+        .flat_map(|line| [line.trim(), "\n"])
+        .collect())
 }
 
 /// This machine with the CPUs and nodes that only other processes may use.

@@ -31,6 +31,6 @@ pub use coretally_core::{Cache, CacheKind, Cpu, Node};
 pub use free_memory::available_bytes;
 #[cfg(feature = "process")]
 pub(crate) use hwloc::whole_machine;
-pub use hwloc::{machine_from_synthetic, machine_from_xml, this_machine};
+pub use hwloc::{machine_from_synthetic, machine_from_xml, this_machine, this_machine_as_xml};
 pub use instructions::known_work;
 pub use probe::is_modelled;

@@ -4,6 +4,7 @@ mod locks;
 mod padded;
 mod parts;
 pub(crate) mod rates;
+mod real;
 mod scaling;
 mod sharing;
 mod summary;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::locks::Lock;
 pub(crate) use self::padded::Prediction;
 pub(crate) use self::parts::PartFlags;
+pub(crate) use self::real::RealRun;
 pub(crate) use self::scaling::{Scaling, ScalingPoint};
 pub(crate) use self::sharing::SharingTotals;
 use super::views::origin::{FLOPS, Origin, ViewData};
@@ -68,7 +70,13 @@ pub(crate) struct ModelledRun {
     /// Whether the program was stopped at `--max-cycles`.
     #[serde(default)]
     pub(crate) is_cut_short: bool,
+    /// What `--real` measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) real: Vec<real::SideBySide>,
     pub(crate) costs: Costs,
+    /// Which costs were measured, and which are guesses.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) cost_source: String,
     pub(crate) machine: Machine,
     pub(crate) source: Source,
     pub(crate) warnings: Vec<String>,

@@ -8,7 +8,7 @@ use coretally_model::timing::{Counts, Overlap};
 use coretally_pages::Picture;
 use serde::Deserialize;
 
-use super::{ModelledRun, Trial, contended_from, locks};
+use super::{ModelledRun, Trial, contended_from, locks, real};
 use crate::documents::views::cache::dram_table;
 use crate::documents::views::lines::totals::Totals;
 use crate::documents::views::lines::{USUAL_GROUPS, groups};
@@ -122,6 +122,7 @@ impl ModelledRun {
         if let Some(prediction) = &self.padded {
             prediction.add_to(outline);
         }
+        real::describe(&self.real, outline);
         outline.heading("Cycles, which are rough");
         let header = "loads overlap,seeds,elapsed cycles,transfers,DRAM bytes";
         let mut table = Table::new(header.split(','));
@@ -145,6 +146,9 @@ impl ModelledRun {
             }
         }
         outline.table(table);
+        if !self.cost_source.is_empty() {
+            outline.text(format!("Costs: {}.", self.cost_source));
+        }
         if self.trials.len() == 1 {
             outline.text(
                 "Use these cycles only to rank alternatives. --seeds N shows how much they vary.",

@@ -7,6 +7,7 @@ mod gate;
 mod library;
 mod lines;
 mod locks;
+mod machines;
 mod placement;
 mod routines;
 mod tests;

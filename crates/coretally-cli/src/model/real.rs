@@ -1,0 +1,55 @@
+//! `--real`: runs the program's ordinary release build on this machine.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use coretally::Machine;
+
+use super::cargo::Program;
+use super::harness;
+use super::temp_folder::TempFolder;
+use crate::documents::model::RealRun;
+use crate::failure::wrong_usage;
+
+/// Fails unless `modelled` is this machine. Another's caches would let other bytes through.
+pub(crate) fn check(modelled: &Machine) -> Result<()> {
+    let this = coretally::system::this_machine()?;
+    match (&this.cpus, &this.caches) == (&modelled.cpus, &modelled.caches) {
+        true => Ok(()),
+        false => Err(wrong_usage(
+            "--real runs the program on this machine, so it needs --machine host",
+        )),
+    }
+}
+
+/// The modelled run has had the standard input and output, so this one gets neither.
+pub(crate) fn run(program: &Program, arguments: &[OsString]) -> Result<RealRun> {
+    let folder = TempFolder::new().context("cannot make a temporary folder; set TMPDIR")?;
+    let mut command = harness::command(program, arguments);
+    command.envs(program.variables.iter().cloned());
+    command.env("CORETALLY_SAVE", folder.path());
+    let start = Instant::now();
+    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).status();
+    let seconds = start.elapsed().as_secs_f64();
+    let status = status.with_context(|| format!("cannot run {}", program.path.display()))?;
+    ensure!(
+        status.success(),
+        "the real run of {} failed ({status})",
+        program.name
+    );
+
+    let paths = fs::read_dir(folder.path())?.map(|entry| Ok(entry?.path()));
+    let mut paths: Vec<_> = paths.collect::<Result<_>>()?;
+    // The names start with the time.
+    paths.sort();
+    let reports = paths
+        .iter()
+        .map(|path| Ok(serde_json::from_slice(&fs::read(path)?)?));
+    Ok(RealRun {
+        seconds,
+        reports: reports.collect::<Result<_>>()?,
+    })
+}
