@@ -35,6 +35,9 @@ const UNREPEATABLE: &str = "this system does not let addresses be fixed (persona
 const OUTSIDE: &str = "the program waited for input, a signal or another process, and those keep \
     real time, so another run may differ";
 
+/// Without `--save`, the result lists at most this many cache lines. Its totals cover all.
+const UNSAVED_LINES: usize = 16;
+
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
 pub(crate) struct Model {
@@ -165,6 +168,7 @@ impl Model {
             if self.save.is_none() {
                 // Only `lines --all` shows the others, and their names can take megabytes.
                 keep_contended(&mut outcome.lines, outcome.threads.len());
+                outcome.lines.lines.truncate(UNSAVED_LINES);
             }
             naming::name_all(outcome, &program)
         })?;

@@ -68,10 +68,16 @@ impl Diff {
     fn between_modelled(&self, old: &Side, new: &Side) -> Result<Difference> {
         let threshold = self.threshold.unwrap_or(contention::THRESHOLD);
         let [old, new] = Contention::of_both([old.parse()?, new.parse()?], threshold)?;
-        Ok(Difference {
-            is_modelled: true,
-            ..self.between(&old, &new, Some(threshold))?
-        })
+        let mut difference = self.between(&old, &new, Some(threshold))?;
+        difference.is_modelled = true;
+        if difference
+            .gate
+            .as_ref()
+            .is_some_and(|gate| gate.outcome().is_err())
+        {
+            new[0].explain(&mut difference.explanation);
+        }
+        Ok(difference)
     }
 
     fn between<T: Measured>(
@@ -92,6 +98,7 @@ impl Diff {
             new: self.new.display().to_string(),
             runs: [old.len(), new.len()],
             is_modelled: false,
+            explanation: Default::default(),
             gate: gate.transpose()?,
             warnings: changes::warnings(old, new, &changes),
             changes,

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use coretally::{Figure, Machine, Source, Warning};
+use coretally_core::text::Outline;
 use coretally_model::views::lines::FieldTotals;
 use serde_json::to_value;
 
 use crate::documents::measured::{Figures, Measured, Subject};
 use crate::documents::model::{ModelledRun, SharingTotals, contended_from, rates};
 
-/// The gate's default. `docs/reference/contention.md` has the variation that it allows for.
+/// The gate's default. The benchmark `contention` measures the variation that it must allow for.
 pub(crate) const THRESHOLD: f64 = 0.1;
 /// A field that is seldom contended varies more. So any figure may also rise by this share of the
 /// old run's contention.
@@ -83,6 +84,13 @@ impl Contention {
             ops,
             run,
         }
+    }
+
+    /// Adds the run's contended lines, with their code and the advice.
+    pub(crate) fn explain(&self, outline: &mut Outline) {
+        outline.heading("The new run");
+        outline.text(self.run.command.join(" "));
+        self.run.add_contention(outline);
     }
 
     fn field(&self, name: &str) -> FieldTotals {

@@ -8,7 +8,7 @@ mod runs;
 use coretally::Figure;
 use coretally_core::Warnings;
 use coretally_core::text::csv::cell;
-use coretally_core::text::{Outline, Section, Table};
+use coretally_core::text::{Outline, Part, Section, Table};
 use coretally_core::units::number;
 use coretally_pages::Picture;
 use coretally_pages::charts::{Axis, Lane, Shape, Tone, lanes};
@@ -29,6 +29,9 @@ pub(crate) struct Difference {
     pub(crate) runs: [usize; 2],
     #[serde(skip)]
     pub(crate) is_modelled: bool,
+    /// What follows the tables, to explain a failure.
+    #[serde(skip)]
+    pub(crate) explanation: Outline,
     pub(crate) changes: Vec<Change>,
     pub(crate) gate: Option<Gate>,
     #[serde(flatten)]
@@ -92,6 +95,13 @@ impl Document for Difference {
             }
             outline.table(table.without_empty_columns());
         }
+        // Its sections lose their keys, which would draw this document's charts there.
+        outline
+            .parts
+            .extend(self.explanation.parts.iter().map(|part| match part {
+                Part::Heading(text, _) => Part::Heading(text.clone(), None),
+                other => other.clone(),
+            }));
         outline
     }
 

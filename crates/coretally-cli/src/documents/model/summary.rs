@@ -88,6 +88,14 @@ impl ModelledRun {
         table
     }
 
+    /// Adds the contended lines of the whole run, or of its phases.
+    pub(crate) fn add_contention(&self, outline: &mut Outline) {
+        match self.parts.is_empty() {
+            true => self.add_lines(outline),
+            false => self.add_parts(outline),
+        }
+    }
+
     pub(super) fn add_lines(&self, outline: &mut Outline) {
         if let Some(reason) = self.why_no_contention() {
             outline.heading("Contended lines");

@@ -51,6 +51,16 @@ fn new_sharing_fails_by_default_and_is_named() {
         None
     );
     assert_eq!(failure("", &shared, &padded), None);
+    let files = [&padded, &shared].map(saved);
+    let output = coretally("diff")
+        .args(files.iter().map(|file| file.path()))
+        .output()
+        .unwrap();
+    let shown = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        shown.contains("sharing.rs:") && shown.contains("Move apart"),
+        "{shown}"
+    );
     assert_eq!(failure("", &shared, &json("--seed 1", "sharing arc")), None);
 
     let renamed = shared.to_string().replace("Turnstile", "Gate");

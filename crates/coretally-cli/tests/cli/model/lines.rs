@@ -57,11 +57,10 @@ fn an_access_is_named_after_what_lay_there_at_the_time() {
     let (names, lines) = loops_by_name("sharing depths");
     assert_eq!(names, "Turnstile.entered 4, Turnstile.left 4");
     assert!(lines < 4, "no line was used twice");
-    let advice = "Move apart: Turnstile.entered (written by CPU 6); Turnstile.left (written";
     let summary = text(&mut model("", "sharing depths"));
     assert_eq!(
-        summary.matches(advice).count(),
-        summary.matches("Move apart").count(),
+        summary.matches("Move apart: Turnstile.entered").count(),
+        1,
         "{summary}"
     );
 
@@ -108,12 +107,18 @@ fn a_saved_run_serves_every_view() {
     let file = folder.path().join("run.json").display().to_string();
     let live = text(&mut model(&format!("--save {file}"), "sharing arc"));
     assert_eq!(text(&mut coretally(&format!("report {file}"))), live);
-    let advice = "Move apart: Turnstile.entered (written by CPU 6); Turnstile.left";
+    let advice = "Move apart: Turnstile.entered (written by CPU ";
     assert!(
         live.contains(advice) && live.contains("sharing.rs:"),
         "{live}"
     );
-    assert!(text(&mut coretally(&format!("lines {file}"))).contains(advice));
+    let lines = |flags| text(&mut coretally(&format!("lines {flags} {file}")));
+    assert!(
+        lines("").contains(advice) && lines("").lines().count() < 30,
+        "{}",
+        lines("")
+    );
+    assert!(lines("--top 1").contains("== Line 0x"));
 
     let shown = text(&mut coretally(&format!("routines {file}")));
     let (_, counts) = shown.split_once("Counts, exclusive").unwrap();

@@ -1,7 +1,7 @@
 //! Groups the lines that hold the same fields, because one change to the program fixes them all.
 
 use super::layout::{self, Layout, Part};
-use super::{Line, LinesReport, Reloads, Sharing, Site, path};
+use super::{Counts, Line, LinesReport, Reloads, Sharing, Site, path};
 use crate::views::{Address, Name};
 use coretally_core::ChipId;
 use coretally_core::call_tree::without_folders;
@@ -168,7 +168,10 @@ fn group(mut lines: Vec<&Line>) -> Group {
     };
     let reloads: Reloads = lines.iter().map(|line| line.all_reloads()).sum();
     let mut layouts = lines.iter().map(|line| layout::of(line));
-    let known = layouts.find(|(layout, _)| *layout != Layout::Unknown);
+    // A line with one lock has no false sharing, and so does not explain a group that has.
+    let is_true = reloads.verdict() == Sharing::True;
+    let known = layouts
+        .find(|&(layout, _)| layout != Layout::Unknown && (is_true || layout != Layout::Lock));
     let (layout, parts) = known.unwrap_or((Layout::Unknown, Vec::new()));
     let samples = || lines.iter().flat_map(|line| &line.samples);
     let threads = BTreeSet::from_iter(samples().flat_map(|line| &line.threads));
@@ -199,15 +202,13 @@ fn members(lines: &[&Line]) -> Vec<Member> {
     let mut members = BTreeMap::new();
     for line in lines {
         // The accesses that have no site are taken to be spread like those that have.
-        let all = line
-            .counts
-            .accesses()
-            .saturating_add(line.others().accesses);
-        let seen = line
-            .counts
-            .accesses()
-            .saturating_sub(line.accesses_without_site);
-        let scaled = |count: u64| (count as f64 * all as f64 / seen.max(1) as f64).round() as u64;
+        let factor = |of: fn(&Counts) -> u64, others: u64| {
+            let seen: f64 = line.sites.iter().map(|site| of(&site.counts) as f64).sum();
+            (of(&line.counts) as f64 + others as f64) / seen.max(1.0)
+        };
+        let loads = factor(|counts| counts.loads, line.others().loads);
+        let stores = factor(|counts| counts.stores, line.others().stores);
+        let scaled = |count: u64, factor: f64| (count as f64 * factor).round() as u64;
         let mut sites = Vec::from_iter(line.major_sites());
         sites.sort_by_key(|site| Reverse(site.counts.accesses()));
         for site in sites {
@@ -221,8 +222,12 @@ fn members(lines: &[&Line]) -> Vec<Member> {
                 stores: 0,
             });
             member.offsets.insert(site.offset);
-            member.loads = member.loads.saturating_add(scaled(site.counts.loads));
-            member.stores = member.stores.saturating_add(scaled(site.counts.stores));
+            member.loads = member
+                .loads
+                .saturating_add(scaled(site.counts.loads, loads));
+            member.stores = member
+                .stores
+                .saturating_add(scaled(site.counts.stores, stores));
         }
     }
     let mut members = Vec::from_iter(members.into_values());

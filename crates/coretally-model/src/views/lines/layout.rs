@@ -41,21 +41,35 @@ pub struct Part {
 
 type Sites<'a> = Vec<&'a Site>;
 
+/// What it takes for a part to count as contending with the busiest one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Evidence {
+    /// It is not minor, and other CPUs use it.
+    OtherCpus,
+    /// It is not minor.
+    Busy,
+    /// It lies beside that.
+    Beside,
+}
+
 /// The layout of a line, and its parts in order of offset.
 pub(super) fn of(line: &Line) -> (Layout, Vec<Part>) {
     if line.is_one_lock() {
         return (Layout::Lock, Vec::new());
     }
-    let found = search(line, MINOR_BELOW_ONE_IN).or_else(|| search(line, u64::MAX));
+    let strongest_first = [Evidence::OtherCpus, Evidence::Busy, Evidence::Beside];
+    let found = strongest_first
+        .into_iter()
+        .find_map(|needed| search(line, needed));
     found.unwrap_or((Layout::Unknown, Vec::new()))
 }
 
 /// Follows the busiest data inwards from its whole value, until something else lies beside it.
-fn search(line: &Line, one_in: u64) -> Option<(Layout, Vec<Part>)> {
+fn search(line: &Line, needed: Evidence) -> Option<(Layout, Vec<Part>)> {
     let mut sites = Vec::from_iter(line.major_sites());
     let all = BTreeSet::from_iter(sites.iter().filter_map(|site| site.object));
     let objects = split(&sites, |site| Some(outermost(site.object?, &all)));
-    if let Some((busiest, rivals)) = rivals(objects, one_in) {
+    if let Some((busiest, rivals)) = rivals(objects, needed) {
         if rivals.len() > 1 {
             let layout = match is_array(&rivals[0], &rivals[1], &all) {
                 true => Layout::Elements,
@@ -68,7 +82,7 @@ fn search(line: &Line, one_in: u64) -> Option<(Layout, Vec<Part>)> {
     }
     for depth in 0.. {
         let parts = split(&sites, |site| steps(line, site).get(depth).copied());
-        let (busiest, rivals) = rivals(parts, one_in)?;
+        let (busiest, rivals) = rivals(parts, needed)?;
         if rivals.len() > 1 {
             let layout = match depth {
                 0 if all.is_empty() => return None,
@@ -102,7 +116,7 @@ fn split<'a, K: Ord>(sites: &Sites<'a>, key: impl Fn(&'a Site) -> Option<K>) -> 
 }
 
 /// The part that is written most, and all parts that contend with it, itself included.
-fn rivals(mut parts: Vec<Sites>, one_in: u64) -> Option<(Sites, Vec<Sites>)> {
+fn rivals(mut parts: Vec<Sites>, needed: Evidence) -> Option<(Sites, Vec<Sites>)> {
     let weight = |sites: &Sites| {
         sites.iter().fold((0_u64, 0_u64), |(stores, all), site| {
             let counts = &site.counts;
@@ -113,7 +127,8 @@ fn rivals(mut parts: Vec<Sites>, one_in: u64) -> Option<(Sites, Vec<Sites>)> {
         })
     };
     let busiest = parts.iter().max_by_key(|part| weight(part))?.clone();
-    let least = weight(&busiest).1 / one_in;
+    let least = weight(&busiest).1 / MINOR_BELOW_ONE_IN;
+    let cpus = |part: &Sites| BTreeSet::from_iter(part.iter().flat_map(|site| site.cpus()));
     // Data at the same offset lay there at another time.
     let is_beside = |part: &Sites| {
         let is_taken = |site: &&Site| busiest.iter().any(|own| own.offset == site.offset);
@@ -121,7 +136,13 @@ fn rivals(mut parts: Vec<Sites>, one_in: u64) -> Option<(Sites, Vec<Sites>)> {
     };
     parts.retain(|part| {
         let (stores, accesses) = weight(part);
-        *part == busiest || (is_beside(part) && (stores > 0 || accesses >= least))
+        let is_busy = stores > 0 || accesses >= least;
+        let is_enough = match needed {
+            Evidence::OtherCpus => is_busy && cpus(part) != cpus(&busiest),
+            Evidence::Busy => is_busy,
+            Evidence::Beside => true,
+        };
+        *part == busiest || (is_beside(part) && is_enough)
     });
     parts.sort_by_key(|part| part.iter().map(|site| site.offset).min());
     Some((busiest, parts))

@@ -20,7 +20,8 @@ const DESCRIBED_LINES: usize = 256;
 #[allow(missing_docs)]
 pub struct Alike {
     pub lines: u64,
-    pub accesses: u64,
+    pub loads: u64,
+    pub stores: u64,
     pub local_transfers: u64,
     pub remote_transfers: u64,
     pub reloads: Reloads,
@@ -132,7 +133,8 @@ impl Lines {
 impl Alike {
     fn add(&mut self, counts: &Counts, reloads: Reloads) {
         self.lines += 1;
-        self.accesses += counts.accesses();
+        self.loads += counts.loads;
+        self.stores += counts.stores;
         self.local_transfers += counts.local_transfers;
         self.remote_transfers += counts.remote_transfers;
         self.reloads = [self.reloads, reloads].into_iter().sum();

@@ -1,7 +1,7 @@
 //! The names of data, such as `Shard<u64>[3].lock`: a type or a variable, and then steps into it.
 
 /// A type loses its innermost parameters until it is no longer than this.
-const LONG_TYPE: usize = 24;
+const LONG_TYPE: usize = 20;
 const ANY_INDEX: &str = "[_]";
 
 /// Each character's position, with the number of brackets that are open before it.
@@ -98,8 +98,8 @@ mod tests {
     fn a_long_type_loses_its_innermost_parameters() {
         assert_eq!(brief(SHARD), "RwLock<…>[12].raw.state");
         assert_eq!(brief("Arc<AtomicUsize>"), "Arc<AtomicUsize>");
-        let padded = "CachePadded<RwLock<RawRwLock, u64>>.value";
-        assert_eq!(brief(padded), "CachePadded<RwLock<…>>.value");
+        let nested = "Arc<RwLock<RawRwLock, u64>>.strong";
+        assert_eq!(brief(nested), "Arc<RwLock<…>>.strong");
     }
 
     #[test]

@@ -10,36 +10,51 @@ use super::groups::code_of;
 const PADDING: &str = "as with crossbeam's CachePadded or C's alignas(128)";
 /// A list of parts, or of flags, has at most this many.
 const USUAL_PARTS: usize = 3;
+/// Sharing is mostly true if there is this many times as much of that as of false sharing.
+const MOSTLY: u64 = 3;
 
 /// `can_predict` is whether the lines come from a modelled run, which takes `--pad`.
 pub(super) fn of(group: &Group, can_predict: bool) -> String {
-    let share_less = match group.layout {
-        Layout::Lock => "Take the lock less often, or split its data among more locks",
-        _ => "Give each thread its own copy, or update it less often",
-    };
+    let share_less = "Give each thread its own copy, or update it less often";
     let pad = || {
         let flags = flags(group).filter(|_| can_predict);
         let predict = flags.map(|flags| format!(" To predict the gain, add {flags}."));
         format!("{}, {PADDING}.{}", fix(group), predict.unwrap_or_default())
     };
+    let is_mostly_true = group.true_sharing / MOSTLY > group.false_sharing;
     match group.sharing {
-        Sharing::True if group.layout == Layout::Lock => {
-            format!("This is a lock and its own data, so padding won't help. {share_less}.")
-        }
-        Sharing::True | Sharing::Unknown => {
-            format!("They use the same bytes, so padding won't help. {share_less}.")
+        _ if group.layout == Layout::Lock => {
+            "This is a lock and its own data, so padding won't help. Take the lock less often, or \
+             split its data among more locks."
+                .into()
         }
         Sharing::False => pad(),
-        Sharing::Both if group.true_sharing > group.false_sharing => format!(
-            "Mostly they use the same bytes, which padding won't help. {share_less}. Padding removes \
-             the rest. {}",
+        Sharing::Both
+            if group.layout == Layout::Unknown && group.true_sharing > group.false_sharing =>
+        {
+            format!("Mostly they use the same bytes, so padding won't help much. {share_less}.")
+        }
+        Sharing::Both if !is_mostly_true => format!(
+            "{} That leaves the true sharing, where they use the same bytes. {share_less}.",
             pad()
         ),
-        Sharing::Both => format!(
-            "{} That leaves the true sharing, which only sharing less data removes.",
+        sharing if sharing == Sharing::Both || has_separate_writers(&group.parts) => format!(
+            "Mostly they use the same bytes. {share_less}. Padding helps less. {}",
             pad()
         ),
+        _ => format!("They use the same bytes, so padding won't help. {share_less}."),
     }
+}
+
+/// Whether two parts have no writer in common. Each then waits for the other's transfers too.
+fn has_separate_writers(parts: &[Part]) -> bool {
+    let written = || {
+        parts
+            .iter()
+            .map(|part| &part.writers)
+            .filter(|cpus| cpus.len() > 1)
+    };
+    written().any(|ones| written().any(|others| ones.iter().all(|cpu| !others.contains(cpu))))
 }
 
 fn fix(group: &Group) -> String {

@@ -7,7 +7,7 @@ use coretally_core::text::{Outline, Section, Table};
 use coretally_core::units::{count, counted};
 use coretally_model::views::Name;
 use coretally_model::views::lines::{ByField, Group, LinesReport, Member, Sharing, path};
-use coretally_trace::brief_source;
+use coretally_trace::{brief_source, is_standard_source};
 
 use super::totals::Totals;
 use super::{advice, possible};
@@ -93,7 +93,7 @@ fn members(group: &Group) -> Table {
         .take(USUAL_MEMBERS);
     let mut members = Vec::from_iter(shown.map(|(_, member)| member));
     members.sort_by_key(|member| member.offsets.first());
-    for member in members {
+    for member in &members {
         let offsets = member
             .offsets
             .iter()
@@ -115,14 +115,33 @@ fn members(group: &Group) -> Table {
     if !table.fits() {
         table.rows.iter_mut().for_each(|row| row[1].clear());
     }
+    // Next goes the file in a library, which leaves the crate's name.
+    if !table.clone().without_empty_columns().fits() {
+        for (row, member) in table.rows.iter_mut().zip(members) {
+            if let (Some(caller), Some((package, _))) =
+                (&member.caller, place(&member.code).split_once(' '))
+                && row[4].contains(", via ")
+                && member.code.line.is_some()
+            {
+                row[4] = format!("{}, via {package}", place(caller));
+            }
+        }
+    }
     table.without_empty_columns()
 }
 
-/// The place in the user's own code, followed by the library's line if there is one.
+/// The place in the user's own code, followed by the line in a dependency if there is one.
 pub(super) fn code_of(code: &Name, caller: Option<&Name>) -> String {
     match caller {
         // The compiler gives no line to an instruction that it has made from several.
-        Some(caller) if code.line.is_none() && code.file.is_some() => place(caller),
+        Some(caller)
+            if code
+                .file
+                .as_ref()
+                .is_some_and(|file| code.line.is_none() || is_standard_source(file)) =>
+        {
+            place(caller)
+        }
         Some(caller) => format!("{}, via {}", place(caller), place(code)),
         None => place(code),
     }

@@ -158,7 +158,7 @@ impl Document for LinesView {
         if !self.shows_lines() {
             let shared = counted(summary.shared_lines as usize, "shared line");
             outline.text(format!(
-                "Of {shared}, --top N describes the busiest, and --all the rest."
+                "{shared} in all. --top N describes the N busiest, and --all adds the minor ones."
             ));
             return outline;
         }

@@ -65,20 +65,13 @@ impl Totals {
     pub(super) fn sentence(self, stands_out: bool) -> String {
         match self {
             Self::Samples(samples) => of_samples(samples),
-            Self::Reloads {
-                all,
-                start_up_transfers,
-            } => format!(
+            Self::Reloads { all, .. } => format!(
                 "False sharing: {}. True sharing: {}. {}",
                 self.amount(all.false_sharing),
                 self.amount(all.true_sharing),
                 match stands_out {
-                    true =>
-                        "A CPU reloads a cache line after another CPU has written to it.".into(),
-                    false => format!(
-                        "None stands out: starting the threads can cause {} for one field.",
-                        count(start_up_transfers)
-                    ),
+                    true => "A CPU reloads a cache line after another CPU has written to it.",
+                    false => "None stands out from what starting the threads causes.",
                 }
             ),
         }
