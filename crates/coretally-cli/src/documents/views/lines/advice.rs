@@ -69,14 +69,9 @@ fn fix(group: &Group) -> String {
             with_maker(first)
         ),
         (Layout::Separate, _) => {
-            let kind = match parts
-                .iter()
-                .filter(|part| part.allocated_at.is_some())
-                .count()
-            {
-                0 => "variables",
-                all if all == parts.len() => "allocations",
-                _ => "variables or allocations",
+            let kind = match parts.iter().all(|part| part.allocated_at.is_some()) {
+                true => "allocations",
+                false => "variables or allocations",
             };
             let each = distinct(parts.iter().map(with_maker));
             let several = if each.len() == 1 { "each is " } else { "" };
