@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::function::Stall;
 use crate::phases::{Mark, Phases};
+use crate::running::Running;
 use crate::sample::{Accesses, Page, Purpose, Sample};
 use crate::spaces::{Code, Opener, Place, Spaces};
 use crate::stacks::{Frame, Stacks};
@@ -23,6 +24,7 @@ pub(crate) struct Collector {
     pub(crate) spaces: Spaces,
     pub(crate) stacks: Stacks,
     pub(crate) phases: Phases,
+    pub(crate) running: Running,
     pub(crate) tally: Tally,
     pub(crate) find_page: Option<PageFinder>,
     pub(crate) lost: u64,
@@ -42,6 +44,7 @@ impl Collector {
             spaces: Spaces::new(open),
             stacks: Stacks::default(),
             phases: Phases::default(),
+            running: Running::new(period_ns),
             tally: Tally::new(cpus, period_ns),
             find_page: None,
             lost: 0,
@@ -82,12 +85,23 @@ impl Collector {
             }
             Record::Exec(process) => {
                 self.ending.remove(&process);
+                self.running.forget_process(process);
                 self.spaces.clear(process);
                 self.awaiting_program.insert(process);
             }
-            Record::Exit { process, thread } if process == thread => self.end(process, time),
-            Record::Exit { .. } => {}
-            Record::Lost(records) => self.lost = self.lost.saturating_add(records),
+            Record::Exit { process, thread } => {
+                self.running.switch_out(thread);
+                if process == thread {
+                    self.end(process, time);
+                }
+            }
+            Record::SwitchIn { process, thread } => self.running.switch_in(time, process, thread),
+            Record::SwitchOut(thread) => self.running.switch_out(thread),
+            Record::Lost(records) => {
+                self.lost = self.lost.saturating_add(records);
+                // Switches may be among them.
+                self.running.forget_all();
+            }
             Record::Throttled => self.is_throttled = true,
         }
     }
@@ -125,12 +139,16 @@ impl Collector {
             process: raw.process,
             thread: raw.thread,
             cpu: raw.cpu,
+            beside: Box::default(),
             stack: 0,
             purpose,
             accesses: None,
             has_lost_address: false,
             is_decoded: false,
         };
+        if sample.counts_for_data() {
+            sample.beside = self.running.sample(time, raw.process, raw.thread);
+        }
         if raw.in_kernel {
             callers.splice(
                 ..0,

@@ -1,12 +1,10 @@
 //! Judges which samples waited for a line that another thread was using.
 //!
-//! 1. Another thread is *running* at a sample if it has samples just before and just after that,
-//!    on another CPU. Threads that share a CPU, or sleep in turn, never are.
-//! 2. An access *conflicts* if a running thread used its line within a window of time, and one of
-//!    the two wrote. The sharing is true if their bytes often overlap.
-//! 3. Threads that are both running may still use a line one after the other. Then the other
-//!    thread's *nearest* sample is seldom on the line, although many in the window are. So a line
-//!    counts only if the nearest samples conflict about as often as any others.
+//! 1. An access *conflicts* if a thread that is running beside it used its line within a window of
+//!    time, and one of the two wrote. The sharing is true if their bytes often overlap.
+//! 2. Threads that are both running may still use a line one after the other. Then a *pair* of
+//!    their samples, taken at nearly the same moment, seldom conflicts, although many in the window
+//!    do. So a line counts only if pairs conflict about as often as any other samples.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -25,9 +23,9 @@ const WINDOW_PERIODS: u64 = 32;
 /// The most uses of a line that are examined on each side of a sample.
 const MAX_USES: usize = 256;
 /// With this many expected conflicts, a line is judged alone. Others are pooled by instruction.
-const ENOUGH_EXPECTED: f64 = 8.0;
-/// The fewest conflicts of nearest samples that are taken for more than chance.
-const LEAST_NEAREST: u64 = 4;
+const ENOUGH_EXPECTED: f64 = 4.0;
+/// The fewest conflicting pairs that are taken for more than chance.
+const LEAST_PAIRS: u64 = 2;
 /// A kind of sharing with less than one in this many of a line's samples is counted with the other.
 const MINOR_BELOW_ONE_IN: u64 = 10;
 /// An access is true sharing if at least one in this many of its conflicts is over its own bytes.
@@ -47,12 +45,6 @@ struct Use {
     writes: bool,
 }
 
-/// A sample, and the time of its thread's sample before that, if the thread ran in between.
-struct Waiting {
-    sample: Sample,
-    running_since: Option<u64>,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Overlaps {
     Never,
@@ -62,19 +54,20 @@ enum Overlaps {
 
 #[derive(Clone, Copy, Default)]
 struct Evidence {
-    nearest: u64,
-    /// How many nearest samples would conflict if the threads used the line independently.
+    /// How many pairs conflicted.
+    pairs: u64,
+    /// How many would conflict if the threads used the line independently.
     expected: f64,
 }
 
 impl Evidence {
     fn add(&mut self, other: Self) {
-        self.nearest += other.nearest;
+        self.pairs += other.pairs;
         self.expected += other.expected;
     }
 
     fn is_simultaneous(self) -> bool {
-        self.nearest >= LEAST_NEAREST && self.nearest as f64 >= self.expected / 2.0
+        self.pairs >= LEAST_PAIRS && self.pairs as f64 >= self.expected / 2.0
     }
 }
 
@@ -144,9 +137,7 @@ pub(crate) struct Verdicts {
 pub(crate) struct Judge {
     period_ns: u64,
     /// The samples that are not yet judged, in order of time, with their callers.
-    waiting: VecDeque<(Waiting, Option<StackId>)>,
-    /// Each thread's latest sample.
-    latest: FxHashMap<u32, (u64, CpuId)>,
+    waiting: VecDeque<(Sample, Option<StackId>)>,
     recent: FxHashMap<LineKey, VecDeque<Use>>,
     swept_ns: u64,
     lines: FxHashMap<LineKey, LineTally>,
@@ -159,7 +150,6 @@ impl Judge {
         Self {
             period_ns,
             waiting: VecDeque::new(),
-            latest: FxHashMap::default(),
             recent: FxHashMap::default(),
             swept_ns: 0,
             lines: FxHashMap::default(),
@@ -170,7 +160,6 @@ impl Judge {
 
     /// Samples must come in order of time.
     pub(crate) fn add(&mut self, sample: Sample, callers: Option<StackId>) {
-        let Some(cpu) = sample.cpu else { return };
         let (time, thread) = (sample.time, sample.thread);
         self.judge_until(time.saturating_sub(self.window_ns()));
         for (access, _) in sample.accesses.iter().flat_map(|accesses| &accesses.list) {
@@ -183,17 +172,7 @@ impl Judge {
                 writes,
             });
         }
-        let previous = self.latest.insert(thread, (time, cpu));
-        let previous =
-            previous.filter(|&(then, on)| on == cpu && time.abs_diff(then) <= self.gap_ns());
-        let running_since = previous.map(|(then, _)| then);
-        self.waiting.push_back((
-            Waiting {
-                sample,
-                running_since,
-            },
-            callers,
-        ));
+        self.waiting.push_back((sample, callers));
     }
 
     pub(crate) fn finish(mut self) -> Verdicts {
@@ -245,22 +224,15 @@ impl Judge {
         WINDOW_PERIODS * self.period_ns
     }
 
-    /// The longest gap between two samples of a thread that kept running.
-    fn gap_ns(&self) -> u64 {
-        self.period_ns * 3 / 2
-    }
-
     fn judge_until(&mut self, end_ns: u64) {
-        while let Some((first, callers)) = self
-            .waiting
-            .pop_front_if(|(first, _)| first.sample.time < end_ns)
+        while let Some((first, callers)) =
+            self.waiting.pop_front_if(|(first, _)| first.time < end_ns)
         {
-            self.judge(&first.sample, callers);
+            self.judge(&first, callers);
         }
         let oldest_ns = end_ns.saturating_sub(self.window_ns());
         if oldest_ns.saturating_sub(self.swept_ns) > self.window_ns() {
             self.swept_ns = oldest_ns;
-            self.latest.retain(|_, (time, _)| *time >= oldest_ns);
             self.recent.retain(|_, uses| {
                 uses.drain(..uses.partition_point(|one| one.time < oldest_ns));
                 !uses.is_empty()
@@ -268,32 +240,15 @@ impl Judge {
         }
     }
 
-    /// The other threads that were running, each with the time of its nearest sample.
-    fn running_at(&self, sample: &Sample) -> FxHashMap<u32, u64> {
-        let later = self.waiting.iter().map(|(waiting, _)| waiting);
-        let later = later.take_while(|other| other.sample.time <= sample.time + self.gap_ns());
-        let nearest = |Waiting {
-                           sample: other,
-                           running_since,
-                       }: &Waiting| {
-            let before = running_since.filter(|&before| before <= sample.time)?;
-            let nearest =
-                std::cmp::min_by_key(before, other.time, |time| time.abs_diff(sample.time));
-            let is_beside = other.process == sample.process && other.cpu != sample.cpu;
-            (is_beside && other.thread != sample.thread).then_some((other.thread, nearest))
-        };
-        later.filter_map(nearest).collect()
-    }
-
     fn judge(&mut self, sample: &Sample, callers: Option<StackId>) {
-        let running = self.running_at(sample);
+        let is_concurrent = !sample.beside.is_empty();
         let is_readable = sample.is_decoded && !sample.has_lost_address;
-        self.concurrent += u64::from(is_readable && !running.is_empty());
-        let Some(accesses) = sample.accesses.as_ref().filter(|_| !running.is_empty()) else {
+        self.concurrent += u64::from(is_readable && is_concurrent);
+        let Some(accesses) = sample.accesses.as_ref().filter(|_| is_concurrent) else {
             return;
         };
         for (at, &(access, in_file)) in accesses.list.iter().enumerate() {
-            let Some((overlaps, evidence)) = self.conflicts(sample, &access, &running) else {
+            let Some((overlaps, evidence)) = self.conflicts(sample, &access) else {
                 continue;
             };
             let is_true = overlaps == Overlaps::Often;
@@ -340,20 +295,18 @@ impl Judge {
 
     /// If an access conflicts, how often over its own bytes, and the evidence that it is
     /// simultaneous.
-    fn conflicts(
-        &self,
-        sample: &Sample,
-        access: &Access,
-        running: &FxHashMap<u32, u64>,
-    ) -> Option<(Overlaps, Evidence)> {
+    fn conflicts(&self, sample: &Sample, access: &Access) -> Option<(Overlaps, Evidence)> {
         let uses = self.recent.get(&line_of(sample, access))?;
         let middle = uses.partition_point(|other| other.time < sample.time);
         let others = uses.range(middle.saturating_sub(MAX_USES)..uses.len().min(middle + MAX_USES));
-        let (mut conflicts, mut nearest, mut last) = (0_u32, 0, None);
+        let (mut conflicts, mut evidence, mut last) = (0_u32, Evidence::default(), None);
+        let just_before = sample.time.saturating_sub(self.period_ns / 2)..=sample.time;
         let (mut overlapping, mut last_overlapping) = (0, None);
         for other in others.filter(|other| other.writes || access.operand.writes) {
             if other.time.abs_diff(sample.time) <= self.window_ns()
-                && let Some(&nearest_ns) = running.get(&other.thread)
+                && let Ok(at) = sample
+                    .beside
+                    .binary_search_by_key(&other.thread, |one| one.thread)
             {
                 if other.bytes & bytes_of(access) != 0 {
                     let this = Some((other.thread, other.time));
@@ -363,17 +316,19 @@ impl Judge {
                 // One sample may have several accesses to the line.
                 if last.replace((other.thread, other.time)) != last {
                     conflicts += 1;
-                    nearest += u64::from(other.time == nearest_ns);
+                    if sample.beside[at].is_paired {
+                        evidence.pairs += u64::from(just_before.contains(&other.time));
+                        evidence.expected += 1.0 / (2 * WINDOW_PERIODS) as f64;
+                    }
                 }
             }
         }
-        let expected = f64::from(conflicts) / (2 * WINDOW_PERIODS) as f64;
         let overlaps = match overlapping {
             0 => Overlaps::Never,
             some if some * TRUE_FROM_ONE_IN < conflicts => Overlaps::Seldom,
             _ => Overlaps::Often,
         };
-        (conflicts > 0).then_some((overlaps, Evidence { nearest, expected }))
+        (conflicts > 0).then_some((overlaps, evidence))
     }
 
     fn forget_rare_lines(&mut self) {

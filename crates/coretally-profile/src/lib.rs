@@ -13,6 +13,8 @@ mod stacks;
 
 mod unwind;
 
+mod running;
+
 mod sample;
 
 mod contention;

@@ -4,6 +4,7 @@ use coretally_core::{CpuId, NodeId};
 use coretally_trace::Registers;
 
 use crate::function::Access;
+use crate::running::Beside;
 use crate::spaces::Place;
 use crate::stacks::StackId;
 
@@ -12,6 +13,8 @@ pub(crate) struct Sample {
     pub(crate) process: u32,
     pub(crate) thread: u32,
     pub(crate) cpu: Option<CpuId>,
+    /// In order of their ids. Empty unless the sample counts for data.
+    pub(crate) beside: Box<[Beside]>,
     pub(crate) stack: StackId,
     pub(crate) purpose: Purpose,
     pub(crate) accesses: Option<Box<Accesses>>,
@@ -69,6 +72,7 @@ impl Sample {
             process: 1,
             thread,
             cpu: Some(CpuId(cpu)),
+            beside: Box::default(),
             stack: 0,
             purpose,
             accesses: None,

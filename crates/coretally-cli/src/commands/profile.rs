@@ -49,7 +49,7 @@ pub(crate) struct Profile {
     /// Keep the profile, for `lines`, `routines`, `blocks` and `report`
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// The samples in a second of each thread's CPU time [default: 997, or 199 with ptrace]
+    /// The samples in a second of each thread's CPU time [default: 499, or 199 with ptrace]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(10..=20_000))]
     rate: Option<u32>,
     /// How much of the stack each sample copies, to find its callers in; at most 63K

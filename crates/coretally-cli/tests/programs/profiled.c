@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,11 +16,13 @@
 
 static volatile long sink;
 
-static long cpu_ms(void) {
+static long clock_us(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+static long cpu_ms(void) { return clock_us(CLOCK_THREAD_CPUTIME_ID) / 1000; }
 
 INLINED void spin(long ms) {
     for (long end = cpu_ms() + ms; cpu_ms() < end;)
@@ -46,11 +49,42 @@ KEPT void leave(struct gate *gate) { for (int i = 0; i < 1000; i++) gate->left++
 static const char *mode;
 static int is(const char *name) { return !strcmp(mode, name); }
 
+/* Each thread's rounds, and the microseconds of its rounds in which it saw the other at work. */
+static struct { _Alignas(128) atomic_long rounds, together_us; } progress[2];
+
+static int has_shared_enough(void) {
+    return progress[0].together_us + progress[1].together_us >= 600000;
+}
+
+/* On a busy machine the two may seldom run at once, so they give up after some CPU time. */
 static void *share(void *is_second) {
-    for (long end = cpu_ms() + 500; cpu_ms() < end;)
-        for (int round = 0; round < 10; round++)
-            if (is("padded")) for (int i = 0; i < 1000; i++) ++*(is_second ? &padded.left : &padded.entered);
-            else (is_second && !is("same") ? leave : enter)(is("heap") ? on_heap : &gate);
+    int own = is_second != NULL;
+    for (long end = cpu_ms() + 2000; cpu_ms() < end && !has_shared_enough();) {
+        long start = clock_us(CLOCK_THREAD_CPUTIME_ID), seen = progress[!own].rounds, advances = 0;
+        for (int round = 0; round < 16; round++) {
+            if (is("padded")) for (int i = 0; i < 1000; i++) ++*(own ? &padded.left : &padded.entered);
+            else (own && !is("same") ? leave : enter)(is("heap") ? on_heap : &gate);
+            progress[own].rounds++;
+            advances += seen != progress[!own].rounds;
+            seen = progress[!own].rounds;
+        }
+        /* After a preemption the other has advanced too, but only once. */
+        if (advances >= 4) progress[own].together_us += clock_us(CLOCK_THREAD_CPUTIME_ID) - start;
+    }
+    return NULL;
+}
+
+static sem_t turns[2];
+
+/* The first thread has most of the time, and each sleeps while the other works. */
+static void *take_turns(void *is_second) {
+    int own = is_second != NULL;
+    for (int turn = 0; turn < 500; turn++) {
+        sem_wait(&turns[own]);
+        for (long end = clock_us(CLOCK_MONOTONIC) + (own ? 100 : 700); clock_us(CLOCK_MONOTONIC) < end;)
+            (own ? leave : enter)(&gate);
+        sem_post(&turns[!own]);
+    }
     return NULL;
 }
 
@@ -94,11 +128,17 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 100; i++) usleep(10000);
     } else if (is("stream")) {
         stream(calloc(1 << 20, sizeof(long)), 1 << 20);
+    } else if (is("turns")) {
+        for (int own = 0; own < 2; own++) sem_init(&turns[own], 0, !own);
+        pthread_create(&thread, NULL, take_turns, &thread);
+        take_turns(NULL);
+        pthread_join(thread, NULL);
     } else {
         on_heap = memset(aligned_alloc(128, 128), 0, 128);
         pthread_create(&thread, NULL, share, &thread);
         share(NULL);
         pthread_join(thread, NULL);
+        printf("%ld ms together\n", (progress[0].together_us + progress[1].together_us) / 1000);
     }
     return 0;
 }

@@ -1,6 +1,7 @@
 use coretally_trace::Operand;
 
 use super::*;
+use crate::running::Running;
 use crate::sample::{Accesses, Purpose};
 
 const PERIOD_NS: u64 = 1_000_000;
@@ -17,9 +18,36 @@ enum Step {
 }
 use Step::*;
 
-fn add(judge: &mut Judge, tick: u64, thread: u32, cpu: usize, step: Step) {
-    let time = (tick + 1) * PERIOD_NS + u64::from(thread) * 300_000;
-    let mut sample = Sample::made_up(time, thread, cpu, Purpose::Both);
+/// Judges made-up samples of process 1.
+struct Run {
+    running: Running,
+    judge: Judge,
+}
+
+impl Run {
+    fn new() -> Self {
+        Self {
+            running: Running::new(PERIOD_NS),
+            judge: Judge::new(PERIOD_NS),
+        }
+    }
+
+    fn tick(&mut self, tick: u64, thread: u64, step: Step) {
+        self.add((tick + 1) * PERIOD_NS + thread * 300_000, thread, step);
+    }
+
+    fn add(&mut self, time: u64, thread: u64, step: Step) {
+        if matches!(step, Asleep) {
+            return self.running.switch_out(thread as u32);
+        }
+        let mut sample = sample(time, thread, step);
+        sample.beside = self.running.sample(time, 1, sample.thread);
+        self.judge.add(sample, None);
+    }
+}
+
+fn sample(time: u64, thread: u64, step: Step) -> Sample {
+    let mut sample = Sample::made_up(time, thread as u32, thread as usize, Purpose::Both);
     if let Reads(address) | Writes(address) | WritesNearby(address) = step {
         let operand = Operand {
             size: 8,
@@ -40,24 +68,16 @@ fn add(judge: &mut Judge, tick: u64, thread: u32, cpu: usize, step: Step) {
             page: None,
         }));
     }
-    if !matches!(step, Asleep) {
-        judge.add(sample, None);
-    }
+    sample
 }
 
 /// The percentages of true and of false sharing, among the ticks of two threads.
-fn shares_on(cpus: [usize; 2], step: impl Fn(u64, u64) -> Step) -> [u64; 2] {
-    let mut judge = Judge::new(PERIOD_NS);
+fn shares(step: impl Fn(u64, u64) -> Step) -> [u64; 2] {
+    let mut run = Run::new();
     for (tick, thread) in (0..TICKS).flat_map(|tick| [(tick, 0), (tick, 1)]) {
-        add(
-            &mut judge,
-            tick,
-            thread as u32,
-            cpus[thread as usize],
-            step(thread, tick),
-        );
+        run.tick(tick, thread, step(thread, tick));
     }
-    let lines = judge.finish().lines;
+    let lines = run.judge.finish().lines;
     let percent =
         |of: fn(&LineTally) -> u64| (lines.values().map(of).sum::<u64>() * 50).div_ceil(TICKS);
     [
@@ -66,8 +86,29 @@ fn shares_on(cpus: [usize; 2], step: impl Fn(u64, u64) -> Step) -> [u64; 2] {
     ]
 }
 
-fn shares(step: impl Fn(u64, u64) -> Step) -> [u64; 2] {
-    shares_on([0, 1], step)
+/// The percentage of false sharing between two threads that are switched in and out. `step` is
+/// given a thread and a microsecond. Each thread is sampled after each period of its own CPU time.
+fn share_with_switches(step: impl Fn(u64, u64) -> Step) -> u64 {
+    let (mut run, mut all) = (Run::new(), 0);
+    let (mut is_on, mut left_us) = ([false; 2], [1000; 2]);
+    for (us, thread) in (0..TICKS * 1000).flat_map(|us| [(us, 0), (us, 1)]) {
+        let (time, step, at) = (us * 1000, step(thread, us), thread as usize);
+        let was_on = std::mem::replace(&mut is_on[at], !matches!(step, Asleep));
+        match (was_on, is_on[at]) {
+            (false, true) => run.running.switch_in(time, 1, thread as u32),
+            (true, false) => run.running.switch_out(thread as u32),
+            _ => {}
+        }
+        left_us[at] -= u64::from(is_on[at]);
+        if left_us[at] == 0 {
+            left_us[at] = 980 + pick(thread, us, 40);
+            run.add(time, thread, step);
+            all += 1;
+        }
+    }
+    let lines = run.judge.finish().lines;
+    let found: u64 = lines.values().map(|line| line.false_sharing).sum();
+    (100 * found).div_ceil(all)
 }
 
 /// A number below `end` that looks random.
@@ -91,10 +132,9 @@ fn the_bytes_tell_true_sharing_from_false() {
 }
 
 #[test]
-fn padding_reading_and_one_cpu_are_no_contention() {
+fn padding_and_reading_are_no_contention() {
     assert_eq!(shares(|thread, _| Writes(56 + 8 * thread)), [0, 0]);
     assert_eq!(shares(|thread, _| Reads(8 * thread)), [0, 0]);
-    assert_eq!(shares_on([0, 0], |thread, _| Writes(8 * thread)), [0, 0]);
 }
 
 #[test]
@@ -111,6 +151,35 @@ fn threads_that_take_turns_do_not_contend() {
             assert_eq!(shares(step), [0, 0], "{turn}");
         }
     }
+}
+
+#[test]
+fn threads_that_wake_each_other_for_short_turns_do_not_contend() {
+    // With no overlap they could share a CPU. With one, a thread is slow to go to sleep.
+    for (round_us, overlap_us) in [(200, 0), (200, 40), (40, 5), (1500, 100)] {
+        let turns = [0..round_us * 3 / 4, round_us * 3 / 4..round_us];
+        let share = share_with_switches(|thread, us| {
+            let has_turn = |us| turns[thread as usize].contains(&(us % round_us));
+            match (has_turn(us), has_turn(us.saturating_sub(overlap_us))) {
+                (true, _) => Writes(8 * thread),
+                (false, true) => Computes,
+                (false, false) => Asleep,
+            }
+        });
+        assert_eq!(share, 0, "{round_us} {overlap_us}");
+    }
+}
+
+#[test]
+fn threads_that_often_sleep_contend_while_both_are_awake() {
+    let share = share_with_switches(|thread, us| {
+        let round_us = [410, 530][thread as usize];
+        match us % round_us < round_us / 2 {
+            true => Writes(8 * thread),
+            false => Asleep,
+        }
+    });
+    assert!((45..=55).contains(&share), "{share}");
 }
 
 #[test]
@@ -150,14 +219,14 @@ fn a_writer_that_never_stalls_is_seen_but_not_charged() {
 
 #[test]
 fn what_is_remembered_does_not_grow_with_the_samples() {
-    let mut judge = Judge::new(PERIOD_NS);
+    let mut run = Run::new();
     for tick in 0..20_000 {
-        add(&mut judge, tick, 0, 0, Writes(64 * (tick + 1)));
-        add(&mut judge, tick, 1, 1, Writes(0));
-        let uses: usize = judge.recent.values().map(VecDeque::len).sum();
-        assert!(uses + judge.waiting.len() < 10 * WINDOW_PERIODS as usize);
+        run.tick(tick, 0, Writes(64 * (tick + 1)));
+        run.tick(tick, 1, Writes(0));
+        let uses: usize = run.judge.recent.values().map(VecDeque::len).sum();
+        assert!(uses + run.judge.waiting.len() < 10 * WINDOW_PERIODS as usize);
     }
-    assert!(judge.lines.is_empty());
+    assert!(run.judge.lines.is_empty());
 }
 
 #[test]
@@ -180,14 +249,14 @@ fn a_rare_look_at_the_neighbours_counter_leaves_the_sharing_false() {
 
 #[test]
 fn conflicts_that_are_too_few_to_judge_are_counted() {
-    let mut judge = Judge::new(PERIOD_NS);
+    let mut run = Run::new();
     for (tick, thread) in (0..200).flat_map(|tick| [(tick, 0), (tick, 1)]) {
         let step = match tick % 20 == 10 * thread {
             true => Writes(8 * thread),
             false => Computes,
         };
-        add(&mut judge, tick, thread as u32, thread as usize, step);
+        run.tick(tick, thread, step);
     }
-    let verdicts = judge.finish();
+    let verdicts = run.judge.finish();
     assert!(verdicts.lines.is_empty() && verdicts.undecided >= 18);
 }

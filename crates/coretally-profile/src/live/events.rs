@@ -65,6 +65,7 @@ impl Events {
         timer.set_comm(1);
         timer.set_comm_exec(1);
         timer.set_task(1);
+        timer.set_context_switch(1);
         Ok(Self {
             kinds: match has_pmu {
                 true => vec![(timer, Purpose::Data), (cycles, Purpose::Code)],

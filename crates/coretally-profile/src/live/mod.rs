@@ -27,8 +27,9 @@ use crate::collector::Collector;
 use crate::report::{self, Method, Profile};
 
 /// The usual samples in a second of a thread's CPU time. They are not round, so that the samples
-/// follow no program's own timer. Stopping a thread costs far more than the kernel's interrupt.
-const KERNEL_RATE: u32 = 997;
+/// follow no program's own timer. In a virtual machine the timer's interrupt can take 25 µs, so this
+/// rate costs over 1% there. Stopping a thread costs far more.
+const KERNEL_RATE: u32 = 499;
 const PTRACE_RATE: u32 = 199;
 
 /// How to sample.
@@ -176,7 +177,8 @@ impl Sampler {
         }
     }
 
-    /// The processes and threads that the caller should stop now.
+    /// The processes and threads that the caller should stop now. It must ask them all to stop
+    /// before it resumes any, so that their samples show one moment.
     pub fn due(&mut self) -> Vec<(u32, u32)> {
         match &mut self.way {
             Way::Stopping(stopping) => stopping.due(now_ns()),
@@ -187,8 +189,9 @@ impl Sampler {
     /// Samples a thread that has stopped. The calling thread must be its tracer.
     pub fn stopped(&mut self, thread: u32) {
         if let Way::Stopping(stopping) = &mut self.way
-            && let Some(records) = stopping.sample(thread)
+            && let Some((round_ns, stopped, records)) = stopping.sample(thread)
         {
+            self.send(Message::Stopped(round_ns, stopped));
             self.send(Message::Records(records));
         }
     }

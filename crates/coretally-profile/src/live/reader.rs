@@ -12,6 +12,7 @@ use super::events::Source;
 use super::sys::{now_ns, wait_for_any};
 use crate::collector::Collector;
 use crate::phases::Mark;
+use crate::running::Stopped;
 use crate::sample::Purpose;
 
 /// The longest sleep. It is prime, so that the looks at sleeping threads follow no program's timer.
@@ -22,12 +23,18 @@ const DELAY_NS: u64 = 20_000_000;
 pub(super) enum Message {
     Sources(Vec<Source>),
     Records(Vec<Timed>),
-    Started { process: u32, thread: u32 },
+    /// A thread that ptrace has sampled, and the time of its round.
+    Stopped(u64, Stopped),
+    Started {
+        process: u32,
+        thread: u32,
+    },
     Ended(u32),
 }
 
 enum Item {
     Record(Record, Purpose),
+    Stopped(Stopped),
     Mark(u32, Mark),
 }
 
@@ -109,6 +116,9 @@ impl Reader {
                     let item = |(time, record)| (time, Item::Record(record, Purpose::Both));
                     self.pending.extend(records.into_iter().map(item));
                 }
+                Ok(Message::Stopped(time, stopped)) => {
+                    self.pending.push((time, Item::Stopped(stopped)))
+                }
                 Ok(Message::Started { process, thread }) => self.sleepers.add(process, thread, now),
                 Ok(Message::Ended(thread)) => self.sleepers.remove(thread),
                 Err(reason) => return reason == TryRecvError::Disconnected,
@@ -134,6 +144,7 @@ impl Reader {
         for (time, item) in self.pending.drain(..ready) {
             match item {
                 Item::Record(record, purpose) => self.collector.add(time, record, purpose),
+                Item::Stopped(stopped) => self.collector.running.stop(time, stopped),
                 Item::Mark(process, mark) => self.collector.mark(process, mark),
             }
         }

@@ -9,19 +9,29 @@ use coretally_trace::{CodeSample, Mapping, Record, Timed};
 
 use super::procfs::{code_mappings, read_memory};
 use super::sys::{now_ns, registers_of};
+use crate::running::Stopped;
 use crate::unwind::SP;
 
 /// A process's mappings are read again after this long, or when a sample is in none of them.
 const FRESH_NS: u64 = 100_000_000;
 /// A thread that has missed its turns makes up for at most this many.
 const MAX_ARREARS: u64 = 8;
+/// The tracer keeps a thread from its CPU for less than this. One that waits longer was not running.
+const MAX_WAIT_NS: u64 = 1_000_000;
 
 struct Thread {
     process: u32,
     /// How much of its CPU time its samples stand for.
     sampled_ns: u64,
-    /// The time and the CPU at which it was asked to stop, until it has.
-    asked: Option<(u64, CpuId)>,
+    /// When it was asked to stop, its CPU and its times then, until it has stopped.
+    asked: Option<(u64, CpuId, Option<Times>)>,
+}
+
+/// How long a thread has run, and how long it has waited for a CPU. A wait counts once it is over.
+#[derive(Clone, Copy)]
+struct Times {
+    used_ns: u64,
+    waited_ns: u64,
 }
 
 pub(super) struct Stopping {
@@ -45,7 +55,7 @@ impl Stopping {
     }
 
     pub(super) fn add(&mut self, process: u32, thread: u32) {
-        let sampled_ns = cpu_ns(process, thread).unwrap_or(0);
+        let sampled_ns = times(process, thread).map_or(0, |times| times.used_ns);
         self.threads.insert(
             thread,
             Thread {
@@ -78,13 +88,14 @@ impl Stopping {
             let Some(cpu) = running_on(thread.process, id) else {
                 continue;
             };
-            let used_ns = cpu_ns(thread.process, id);
+            let times = times(thread.process, id);
+            let used_ns = times.map(|times| times.used_ns);
             if used_ns.is_none_or(|used_ns| used_ns >= thread.sampled_ns) {
                 let oldest_ns = used_ns
                     .unwrap_or(0)
                     .saturating_sub(MAX_ARREARS * self.period_ns);
                 thread.sampled_ns = thread.sampled_ns.max(oldest_ns);
-                thread.asked = Some((now, cpu));
+                thread.asked = Some((now, cpu, times));
                 due.push((thread.process, id));
             }
         }
@@ -97,10 +108,11 @@ impl Stopping {
         due
     }
 
-    /// The sample of a thread that has stopped, after any code that its process has newly mapped.
-    pub(super) fn sample(&mut self, id: u32) -> Option<Vec<Timed>> {
+    /// For a thread that has stopped: the time of its round, how it ran, and its sample, after any
+    /// code that its process has newly mapped.
+    pub(super) fn sample(&mut self, id: u32) -> Option<(u64, Stopped, Vec<Timed>)> {
         let thread = self.threads.get_mut(&id)?;
-        let (process, (time, cpu)) = (thread.process, thread.asked.take()?);
+        let (process, (round_ns, cpu, before)) = (thread.process, thread.asked.take()?);
         thread.sampled_ns += self.period_ns;
         let (pc, registers) = registers_of(id)?;
         let stack = read_memory(id, registers.get(SP)?, self.stack_bytes);
@@ -113,9 +125,19 @@ impl Stopping {
             stack,
             ..CodeSample::default()
         };
-        let mut records = self.new_code(process, Some(pc), time);
-        records.push((time, Record::Sample(sample.into())));
-        Some(records)
+        let is_long =
+            |(before, after): (Times, Times)| after.waited_ns > before.waited_ns + MAX_WAIT_NS;
+        let was_waiting = before.zip(times(process, id)).is_some_and(is_long);
+        let stopped = Stopped {
+            process,
+            thread: id,
+            cpu,
+            was_waiting,
+        };
+        let mut records = self.new_code(process, Some(pc), round_ns);
+        // This puts a round's samples after all its stops.
+        records.push((round_ns + 1, Record::Sample(sample.into())));
+        Some((round_ns, stopped, records))
     }
 
     fn new_code(&mut self, process: u32, pc: Option<u64>, time: u64) -> Vec<Timed> {
@@ -146,12 +168,10 @@ fn running_on(process: u32, thread: u32) -> Option<CpuId> {
     fields.nth(35)?.parse().ok().map(CpuId)
 }
 
-/// `None` if the kernel does not keep it.
-fn cpu_ns(process: u32, thread: u32) -> Option<u64> {
+/// `None` if the kernel does not keep them. See Documentation/scheduler/sched-stats.rst.
+fn times(process: u32, thread: u32) -> Option<Times> {
     let text = fs::read_to_string(format!("/proc/{process}/task/{thread}/schedstat")).ok()?;
-    text.split(' ')
-        .next()?
-        .parse()
-        .ok()
-        .filter(|_| text.trim() != "0 0 0")
+    let mut numbers = text.split(' ').map(str::parse);
+    let (used_ns, waited_ns) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+    (text.trim() != "0 0 0").then_some(Times { used_ns, waited_ns })
 }

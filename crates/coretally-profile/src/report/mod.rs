@@ -81,8 +81,8 @@ fn sampling_warnings(sampling: &Sampling) -> Vec<String> {
     let mut warnings = Vec::new();
     if sampling.lost > 0 {
         warnings.push(format!(
-            "{} samples were lost because the kernel's buffer was full; use a lower rate, or raise \
-             `ulimit -l`",
+            "{} samples or context switches were lost because the kernel's buffer was full; use a \
+             lower rate, or raise `ulimit -l`",
             count(sampling.lost)
         ));
     }

@@ -138,7 +138,12 @@ impl<'a> Names<'a> {
             }
             _ => return None,
         };
-        let has_lines = self.frames(place)[0].file.is_some();
+        let innermost = &self.frames(place)[0];
+        let has_lines = innermost.file.is_some();
+        // Arm's compilers link these in for atomic operations, with no debug information.
+        if innermost.function.starts_with("__aarch64_") {
+            return None;
+        }
         let path = &self.spaces.modules[place.module as usize].path;
         let lacking = match &self.images[&place.module] {
             Err(reason) => return Some(format!("{} has no names: {reason}", path.display())),

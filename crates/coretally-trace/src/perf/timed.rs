@@ -13,10 +13,12 @@ use std::io::BufReader;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
 const THROTTLE: u32 = 5;
+const SWITCH: u32 = 14;
 const FINISHED_ROUND: u32 = 68;
 const MISC_MODE: u16 = 7;
 const MISC_USER: u16 = 2;
 const MISC_EXEC: u16 = 1 << 13;
+const MISC_SWITCH_OUT: u16 = 1 << 13;
 /// A file that does not mark its rounds is still sorted, in parts of this many records.
 const MAX_ROUND: usize = 8192;
 
@@ -55,6 +57,10 @@ pub enum Record {
     Exec(u32),
     /// A thread ended.
     Exit { process: u32, thread: u32 },
+    /// A thread was put on a CPU.
+    SwitchIn { process: u32, thread: u32 },
+    /// This thread left its CPU.
+    SwitchOut(u32),
     /// This many records did not fit into the buffer.
     Lost(u64),
     /// The kernel paused the sampling, because it took too long.
@@ -105,6 +111,11 @@ fn parse(header: &Header, kind: u32, misc: u16, mut body: Reader) -> Option<Time
             let (process, _parent, thread) = (body.u32()?, body.u32()?, body.u32()?);
             Record::Exit { process, thread }
         }
+        // It has only the fields that end every record, and the thread is the first of those.
+        SWITCH => match (body.u32()?, body.u32()?) {
+            (_, thread) if misc & MISC_SWITCH_OUT != 0 => Record::SwitchOut(thread),
+            (process, thread) => Record::SwitchIn { process, thread },
+        },
         LOST => Record::Lost(body.u64().and(body.u64())?),
         THROTTLE => Record::Throttled,
         _ => return None,

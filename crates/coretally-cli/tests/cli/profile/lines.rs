@@ -1,26 +1,23 @@
-//! Contended lines in real runs. On a busy machine two threads may never run at once, and the
-//! summary must then say so. The judging itself is tested on made-up samples.
+//! Contended lines in real runs. The judging itself is tested on made-up samples.
 
 use serde_json::Value;
 
 use super::{PROGRAM, Saved};
 use crate::support::list;
 
-/// The lines, unless the threads seldom ran at once.
+/// This much CPU time of threads that run side by side gives 600 samples.
+const ENOUGH_MS: u64 = 300;
+
+/// The lines and the summary, unless the program itself says that its threads seldom ran at once.
 fn lines(mode: &str) -> Option<(Value, String)> {
-    let saved = Saved::run("--pin compact", &PROGRAM, mode);
-    let view = saved.json("lines");
-    if view["summary"]["samples"]["concurrent"].as_u64()
-        < Some(if mode == "padded" { 200 } else { 50 })
-    {
-        assert!(
-            !saved
-                .summary
-                .contains("False sharing: none seen. True sharing: none seen")
-        );
+    let saved = Saved::run("--pin compact --rate 1999", &PROGRAM, mode);
+    let (together_ms, summary) = saved.summary.split_once(" ms together\n").unwrap();
+    let together_ms: u64 = together_ms.parse().unwrap();
+    if together_ms < ENOUGH_MS {
+        eprintln!("skipped {mode}: the threads ran at once for only {together_ms} ms");
         return None;
     }
-    Some((view["lines"].clone(), saved.summary))
+    Some((saved.json("lines")["lines"].clone(), summary.into()))
 }
 
 #[test]
@@ -53,5 +50,15 @@ fn one_counter_is_true_sharing_and_padded_ones_are_none() {
             list(&lines).is_empty() && summary.contains("none seen"),
             "{summary}"
         );
+    }
+}
+
+#[test]
+fn threads_that_wake_each_other_in_turn_are_not_accused() {
+    for flags in ["--rate 997", "--ptrace --rate 499"] {
+        let saved = Saved::run(&format!("--pin compact {flags}"), &PROGRAM, "turns");
+        let samples = &saved.json("lines")["summary"]["samples"];
+        assert!(samples["all"].as_u64() > Some(0), "{}", saved.summary);
+        assert_eq!(samples["false_sharing"], 0, "{}", saved.summary);
     }
 }
