@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::guest::*;
+use crate::profiled::{profile, share_in, view};
 use crate::support::{coretally, figure, json, list, text};
 
 /// The difference between a long run and a short one leaves out the set-up, which perf sees too.
@@ -106,4 +107,31 @@ fn stat_counts_the_instructions_of_a_program_and_its_children() {
     let all = &run["phases"][0]["all"];
     assert_eq!(all["figures"]["instructions_per_op"]["source"], "hardware");
     assert_near(figure(all, "instructions_per_op"), truth, 0.001);
+}
+
+/// The program spends 300 ms in `major` and 100 ms in `minor`.
+#[test]
+fn profile_has_routines_and_blocks_by_the_pmu_or_else_with_ptrace() {
+    for (level, method) in [(1, "pmu"), (2, "pmu"), (3, "ptrace")] {
+        let _level = Changed::paranoid(level);
+        let summary = profile("--rate 997", "work");
+        assert_eq!(view("report")["sampling"]["method"], method);
+        assert_near(share_in("main;outer;major;spin"), 0.75, 0.05);
+        assert_near(share_in("main;outer;minor;spin"), 0.25, 0.15);
+
+        let hottest = &view("blocks")["blocks"][0];
+        assert_eq!(hottest["code"]["symbol"], "spin", "{summary}");
+        assert_near(hottest["coverage"].as_f64().unwrap(), 0.75, 0.05);
+        assert_says(&hottest["disassembly"], "ldr");
+    }
+}
+
+#[test]
+fn profile_counts_the_cycles_that_the_program_took() {
+    let _level = Changed::paranoid(2);
+    profile("", "work");
+    let sampling = &view("report")["sampling"];
+    let number = |name| sampling[name].as_f64().unwrap();
+    // The emulated core runs at 1 GHz.
+    assert_near(number("samples") * number("period_cycles"), 400e6, 0.05);
 }

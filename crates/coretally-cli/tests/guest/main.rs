@@ -9,10 +9,12 @@ mod heap;
 #[path = "../../../coretally/tests/arm_pmu/lab.rs"]
 mod lab;
 mod pages;
+mod profiled;
 #[expect(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
 
+mod arm_2x1;
 mod arm_one;
 mod x86_2x2;
 mod x86_big;

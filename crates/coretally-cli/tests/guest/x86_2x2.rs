@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::guest::*;
 use crate::pages::*;
+use crate::profiled::assert_streams_from_afar;
 use crate::support::{assert_fails, coretally, figure, json, list, text};
 
 #[test]
@@ -273,22 +274,6 @@ fn stat_watches_a_process_on_a_chip_that_it_may_not_use_itself() {
 
 #[test]
 fn profile_finds_the_node_of_a_programs_memory() {
-    // A process's stack is all its own, so every page of it follows `--memory`.
-    let mut command = as_nobody("profile --format json --pin 2 --memory node0 -- sh -c");
-    let profile = text(command.arg("seq 300000 >/dev/null"));
-    let profile: Value = serde_json::from_str(&profile).unwrap();
-    let memory = &profile["memory"];
-    let mut mappings = list(&memory["mappings"]).iter();
-    let stack = mappings.find(|row| row["name"] == "[stack]");
-    let stack = stack.unwrap_or_else(|| panic!("no stack in {memory}"));
-    assert_eq!(stack["remote_samples"], stack["samples"], "{memory}");
-
-    let cells = list(&memory["cells"]);
-    assert!(cells.iter().all(|cell| cell["chip"] == 1), "{memory}");
-    let to_node_0 = cells.iter().find(|cell| cell["node"] == 0).unwrap();
-    let stacks = list(&profile["routines"]["stacks"]).iter();
-    let by_routine: u64 = stacks
-        .map(|stack| stack["remote_samples"].as_u64().unwrap())
-        .sum();
-    assert_eq!(to_node_0["samples"], by_routine);
+    assert_streams_from_afar("--pin 2");
+    assert_streams_from_afar("--pin 2 --ptrace");
 }
