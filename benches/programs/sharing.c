@@ -1,5 +1,5 @@
-/* Two threads that share memory in the way that the argument names, for a second. It prints their
- * ops. With -DPADDED, the false sharing is fixed. */
+/* Two threads that share memory in the way that the first argument names, for as many seconds as the
+ * second says. It prints their ops. With -DPADDED, the false sharing is fixed. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
     sums = memset(aligned_alloc(128, 256), 0, 256);
     for (long i = 0; i < 2; i++) pthread_spin_init(&shards[i].lock, 0);
     for (long i = 0; i < 2; i++) pthread_create(&threads[i], NULL, work, (void *)i);
-    sleep(1);
+    usleep(1e6 * (argc > 2 ? atof(argv[2]) : 1));
     stop.is_set = 1;
     for (int i = 0; i < 2; i++) {
         void *ops;

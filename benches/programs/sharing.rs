@@ -1,10 +1,11 @@
-//! Two threads that share memory in the way that the argument names, for a second. It prints their
-//! ops. With `--cfg padded`, each planted case of false sharing is fixed.
+//! Two threads that share memory in the way that the first argument names, for as many seconds as
+//! the second says. It prints their ops. With `--cfg padded`, each planted case of false sharing is
+//! fixed.
 
 use std::cell::UnsafeCell;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use std::sync::{Arc, Barrier, Mutex, RwLock};
+use std::sync::{Arc, Condvar, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 #[derive(Default)]
@@ -50,6 +51,10 @@ fn compute(steps: u32) {
     black_box((0..steps).fold(black_box(3_u64), |x, _| x.wrapping_mul(x) ^ 5));
 }
 
+fn duration() -> Duration {
+    Duration::from_secs_f64(std::env::args().nth(2).map_or(1.0, |s| s.parse().unwrap()))
+}
+
 fn run(op: impl Fn(usize, u64) + Sync) {
     let work = |thread| {
         let mut ops = 0;
@@ -61,11 +66,26 @@ fn run(op: impl Fn(usize, u64) + Sync) {
     };
     let ops: u64 = std::thread::scope(|scope| {
         let threads = [0, 1].map(|thread| scope.spawn(move || work(thread)));
-        std::thread::sleep(Duration::from_secs(1));
+        std::thread::sleep(duration());
         STOP.0.store(true, Relaxed);
         threads.map(|thread| thread.join().unwrap()).iter().sum()
     });
     println!("{ops}");
+}
+
+/// Each thread passes the gate for its own number of microseconds, while the other sleeps.
+fn take_turns(gate: &Turnstile, turns_us: [u64; 2]) {
+    let (turn, changed) = on_heap::<(Mutex<usize>, Condvar)>();
+    run(|thread, _| {
+        let is_early = |turn: &mut usize| *turn != thread && !STOP.0.load(Relaxed);
+        drop(changed.wait_while(turn.lock().unwrap(), is_early));
+        let end = Instant::now() + Duration::from_micros(turns_us[thread]);
+        while Instant::now() < end {
+            (0..500).for_each(|_| gate.pass(thread));
+        }
+        *turn.lock().unwrap() = 1 - thread;
+        changed.notify_one();
+    });
 }
 
 fn on_heap<T: Default>() -> &'static T {
@@ -144,21 +164,8 @@ fn main() {
                 false => compute(500),
             },
         ),
-        "sleeping-turns" => {
-            let barrier = Barrier::new(2);
-            let work = |thread| {
-                for turn in 0..200 {
-                    (0..500_000)
-                        .filter(|_| turn % 2 == thread)
-                        .for_each(|_| gate.pass(thread));
-                    barrier.wait();
-                }
-            };
-            std::thread::scope(|scope| {
-                [0, 1].map(|thread| scope.spawn(move || work(thread))).len()
-            });
-            println!("0");
-        }
+        "sleeping-turns" => take_turns(gate, [5000, 5000]),
+        "short-turns" => take_turns(gate, [700, 100]),
         "reused" => {
             let pool = Mutex::new(std::collections::VecDeque::from(
                 [(); 3].map(|()| on_heap::<Turnstile>()),
