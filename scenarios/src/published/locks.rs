@@ -18,9 +18,9 @@ const NOBODY: usize = usize::MAX;
 #[derive(Default)]
 struct Words(AtomicUsize, AtomicUsize);
 
-/// A store and a load take a modelled cycle.
+/// A turn is one basic block, which takes half a modelled cycle.
 fn idle(cycles: usize) {
-    (0..cycles).fold(0, |sum, turn| black_box(sum + turn));
+    (0..2 * cycles).for_each(|turn| _ = black_box(turn));
 }
 
 fn spin_while(condition: impl Fn() -> bool) {

@@ -11,8 +11,9 @@ const FILTER_BITS: usize = 1 << 20;
 const IDLE_AFTER: Time = Time::from_cycles(20_000.0);
 /// Idle lines are forgotten only once there are this many lines.
 const FEW_LINES: usize = 1 << 12;
-/// A read of a line that is already shared takes nothing from another core, so two of them overlap.
-const SHARED_READ: f64 = 0.5;
+/// A read of a line that is already shared takes nothing from another core, so it keeps the line
+/// busy for only this share of its latency.
+const SHARED_READ: f64 = 0.4;
 
 /// A core that has a copy of a line, or is waiting for one.
 #[derive(Clone, Copy, Debug)]
@@ -56,8 +57,9 @@ pub(super) struct Rules<F> {
 pub(super) struct ContendedLine {
     holders: SmallVec<[Holder; 2]>,
     /// The last core in the queue that writes.
-    writer: CoreId,
-    /// When the last request in the queue will have been served.
+    pub(super) writer: CoreId,
+    /// When the last request in the queue gets its turn, and when it will have been served.
+    last_start: Time,
     free_at: Time,
     polled_at: Time,
     /// A buffered store reaches the modelled caches before its turn. Until this time, they may
@@ -80,9 +82,9 @@ impl ContendedLine {
         (now < until).then_some(holder.arrival)
     }
 
-    /// How long a new request would wait for those before it.
+    /// How long it will be until no request is waiting for its turn.
     pub(super) fn backlog(&self, now: Time) -> Time {
-        self.free_at - now
+        self.last_start - now
     }
 
     /// Adds a request to the end of the queue. `vary` adds jitter to its latency.
@@ -107,7 +109,7 @@ impl ContendedLine {
 
         let start = now.max(self.free_at);
         let (handover, arrival) = (start + busy.times(rules.hold), start + latency);
-        self.free_at = start + busy;
+        (self.last_start, self.free_at) = (start, start + busy);
         for holder in &mut self.holders {
             // A core always gets to make the access that it has waited for.
             let end = handover.max(holder.arrival + Time::LEAST);
@@ -172,6 +174,7 @@ impl Contention {
         let followed = ContendedLine {
             holders: cores.map(holder).collect(),
             writer,
+            last_start: now,
             free_at: now,
             polled_at: now,
             reordered_until: Time::ZERO,
@@ -237,7 +240,7 @@ mod tests {
 
     #[test]
     fn each_reader_needs_a_copy_and_a_write_waits_for_the_farthest() {
-        for (by_writer, expected) in [(false, [300, 400, 450, 700]), (true, [300, 600, 550, 800])] {
+        for (by_writer, expected) in [(false, [300, 400, 440, 680]), (true, [300, 600, 520, 760])] {
             let mut contention = written();
             let line = contention.get(1, at(0)).unwrap();
             let requests = [(10, false), (11, false), (1, false), (0, true)];

@@ -101,6 +101,10 @@ impl Distances {
         self.owners.iter().any(|cpus| cpus.len() > 1)
     }
 
+    pub(super) fn share_a_cache(&self, a: CoreId, b: CoreId) -> bool {
+        self.cores[a.index()].last_level == self.cores[b.index()].last_level
+    }
+
     /// The latency of a transfer of a line whose page is on the node `home`.
     pub(super) fn between(
         &self,

@@ -32,9 +32,14 @@ impl TimedMachine {
         } else if line.arrival(core, kind.writes(), now).is_none()
             && !thread.is_forwarded(address, kind)
         {
-            // A busy line refuses requests, which then try again, so it serves them in no fixed
-            // order. The line never idles for this delay.
-            thread.clock += self.jitter.part_of(line.backlog(now));
+            // A busy line refuses requests, which then try again. So it serves them in no fixed
+            // order, and favours the cores that are near, since they try again sooner.
+            let backlog = line.backlog(now);
+            let part = self.jitter.part_of(backlog);
+            thread.clock += match self.distances.share_a_cache(line.writer, core) {
+                true => part.times(0.3),
+                false => backlog + part * 2,
+            };
         }
     }
 

@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 
 use coretally_model::AccessKind::{self, Atomic, Load, Store};
+use coretally_model::timing::Time;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, timespec};
 
 use super::libc_calls::error_of;
@@ -90,8 +91,12 @@ replace! {
         |sim, pc| release(sim, pc, semaphore, real!(c"sem_post" as Plain), 1);
 }
 
+/// The checks and the bookkeeping that glibc does around each atomic operation.
+const OWN_WORK: Time = Time::from_cycles(10.0);
+
 /// Models an access to an object's first word.
 pub(super) fn touch(sim: &mut Guard, pc: u64, object: Object, kind: AccessKind) {
+    sim.work(OWN_WORK);
     sim.access(RawAccess {
         pc,
         address: object as u64,
