@@ -92,6 +92,10 @@ impl Model {
             output.check_second_file(path, &inputs)?;
             check_named_for_json(path)?;
         }
+        if is_host(&self.machine) && self.built_in.is_none() {
+            // A wrong target should not cost the time that measuring the host takes.
+            self.target.find()?;
+        }
         let (machine, description) = host::load(&self.machine)?;
         if self.real {
             real::check(&machine)?;

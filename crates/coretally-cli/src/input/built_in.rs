@@ -99,7 +99,7 @@ fn opteron_48() -> Costs {
         controller: per_line(11.1, ghz),
         link: per_line(2.85, ghz),
         // One core reads 3.7 GB/s from its own node, and 1.4 GB/s from the farthest.
-        misses_in_flight: 3.6,
+        misses_in_flight: 3.9,
         routes: pairs.filter(|(from, to)| from != to).map(route).collect(),
         // Its L3 holds only evicted lines, and its directory names only a line's owner.
         writer_serves_reads: true,

@@ -127,6 +127,9 @@ fn shortening(arguments: &[&str]) -> String {
     if matches!(arguments, ["bench" | "matrix", ..]) && !has("--size") && !has("counters") {
         flags += " --size 256K";
     }
+    if matches!(arguments, ["calibrate", ..]) {
+        flags += " --size 256K --duration 5ms";
+    }
     if matches!(arguments, ["bench", ..]) && is_comparison {
         flags += " --budget 1ms";
     }

@@ -31,6 +31,10 @@ fn has_pause(pc: u64) -> bool {
 #[inline(always)]
 fn model<T>(cell: &T, kind: AccessKind, order: c_int, pc: u64) {
     if let Some(mut sim) = enter() {
+        // An unrolled loop of atomics could get far ahead between the checks of its basic blocks.
+        if sim.is_turn_over() {
+            sim.await_turn();
+        }
         let address = std::ptr::from_ref(cell) as u64;
         sim.before_atomic(
             AtomicAccess {

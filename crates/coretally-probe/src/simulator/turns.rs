@@ -18,7 +18,7 @@ impl Simulator {
     }
 
     #[inline(always)]
-    pub(super) fn is_turn_over(&self) -> bool {
+    pub(crate) fn is_turn_over(&self) -> bool {
         self.current.timed.clock > self.end_of_turn
     }
 

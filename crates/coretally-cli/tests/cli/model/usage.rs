@@ -81,7 +81,7 @@ fn a_matrix_sets_the_costs_of_memory() {
     text(coretally("matrix --size 1M --duration 20ms --output").arg(&file));
     let matrix: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     let cells = crate::support::list(&matrix["cells"]).iter();
-    let mut cycles = cells.map(|cell| crate::support::figure(cell, "latency_ns") * 2.5);
+    let mut cycles = cells.map(|cell| crate::support::figure(cell, "latency_ns") * 2.1);
     let costs = &json(&format!("--costs {}", file.display()), "echo")["costs"];
     assert!(
         cycles.any(|cycles| costs["local_dram"] == cycles),
