@@ -1,5 +1,6 @@
 //! The C library's locks, condition variables, barriers and semaphores.
 
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr, thread};
@@ -30,6 +31,16 @@ pub(crate) fn run(name: &str) {
         match name {
             "count" => count(),
             "timeouts" => timeouts(),
+            "exit" => {
+                extern "C" fn leave(_: *mut c_void) -> *mut c_void {
+                    // SAFETY: no frame of this thread has anything to drop.
+                    unsafe { libc::pthread_exit(ptr::without_provenance_mut(7)) }
+                }
+                let (mut thread, mut result) = (0, ptr::null_mut());
+                libc::pthread_create(&mut thread, ptr::null(), leave, ptr::null_mut());
+                libc::pthread_join(thread, &mut result);
+                println!("{}", result.addr());
+            }
             "relock" => _ = [(); 2].map(|()| libc::pthread_mutex_lock(&raw mut MUTEX)),
             _ => panic!("C threads do nothing called {name:?}"),
         }

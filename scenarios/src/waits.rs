@@ -166,6 +166,14 @@ fn streams() -> io::Result<()> {
         silent.read(&mut [0]).map_err(|error| error.kind())
     });
 
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let mut early = TcpStream::connect(listener.local_addr()?)?;
+    thread::spawn(move || {
+        thread::sleep(HOUR);
+        listener.accept().map(drop)
+    });
+    timed("late accept", || early.read(&mut [0]).unwrap());
+
     let receiver = UdpSocket::bind("127.0.0.1:0")?;
     let (sender, address) = (UdpSocket::bind("127.0.0.1:0")?, receiver.local_addr()?);
     thread::spawn(move || {

@@ -130,10 +130,11 @@ fn name(
         .filter(|_| owner.is_none());
     let name = match (typed, variable, caller) {
         // A static that is nothing but a lock says more by its own name than by its type's.
-        (Some(typed), Some(variable), _)
-            if path::steps(&typed).len() == 1 || typed.contains("pthread_") =>
-        {
-            variable.rsplit("::").next().unwrap_or_default().into()
+        (Some(typed), Some(variable), _) if path::steps(&typed).len() == 1 => {
+            match variable.rsplit_once("::") {
+                Some((module, name)) if !module.starts_with("std::") => name.into(),
+                _ => variable,
+            }
         }
         (Some(name), ..) | (_, Some(name), _) => path::general(&name),
         (.., Some(caller)) => format!("(locked at {})", brief_source(caller)),

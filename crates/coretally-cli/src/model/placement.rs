@@ -54,7 +54,7 @@ impl Placements {
         self.0[self.shown()].apply(unplaced)
     }
 
-    /// Runs the other placements, if there are any. `run` gives a run's totals and its threads.
+    /// Runs the other placements, and returns the totals of all, if the flags ask for any.
     pub(crate) fn compare(
         &self,
         unplaced: &Job,

@@ -65,6 +65,7 @@ pub(super) fn name(
                 _ = routines.remove(0)
             }
             Some(_) => {}
+            // A function with no symbol keeps its address.
             None => routines.resize(1, stack.function),
         }
         let start = parent.map(|(at, _)| at);

@@ -18,6 +18,7 @@ const MASK_BYTES: u64 = 8;
 wrappers! {
     SYS_accept: fn accept(fd: c_int, address: *mut sockaddr, bytes: *mut socklen_t) -> c_int;
     SYS_accept4: fn accept4(fd: c_int, address: *mut sockaddr, bytes: *mut socklen_t, flags: c_int) -> c_int;
+    SYS_bind: fn bind(fd: c_int, address: *const sockaddr, bytes: socklen_t) -> c_int;
     SYS_close: fn close(fd: c_int) -> c_int;
     SYS_connect: fn connect(fd: c_int, address: *const sockaddr, bytes: socklen_t) -> c_int;
     SYS_epoll_ctl: fn epoll_ctl(set: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int;
@@ -47,10 +48,10 @@ wrappers! {
 }
 
 declared_as_in_libc! {
-    accept, accept4, close, connect, epoll_ctl, epoll_pwait, epoll_wait, eventfd_read, eventfd_write,
-    poll, ppoll, pselect, read, readv, recv, recvfrom, recvmsg, select, send, sendfile, sendfile64,
-    sendmsg, sendto, shutdown, splice, timerfd_create, timerfd_gettime, timerfd_settime, wait, wait4,
-    waitid, waitpid, write, writev
+    accept, accept4, bind, close, connect, epoll_ctl, epoll_pwait, epoll_wait, eventfd_read,
+    eventfd_write, poll, ppoll, pselect, read, readv, recv, recvfrom, recvmsg, select, send,
+    sendfile, sendfile64, sendmsg, sendto, shutdown, splice, timerfd_create,
+    timerfd_gettime, timerfd_settime, wait, wait4, waitid, waitpid, write, writev
 }
 
 #[unsafe(no_mangle)]

@@ -15,8 +15,8 @@ use crate::executor::{Guard, enter};
 use crate::scheduler::{Pause, Tid};
 
 declared_as_in_libc! {
-    pthread_create, pthread_detach, pthread_getaffinity_np, pthread_join, pthread_setaffinity_np,
-    pthread_setname_np
+    pthread_create, pthread_detach, pthread_exit, pthread_getaffinity_np, pthread_join,
+    pthread_setaffinity_np, pthread_setname_np
 }
 
 /// The threads that have not been reaped, by handle. A handle is also the key that joiners wait for.
@@ -77,7 +77,24 @@ extern "C" fn begin() -> ! {
     // SAFETY: this is the fiber's first step.
     drop(unsafe { Guard::inherited() });
     let thread = find(thread_pointer()).expect("a fiber is listed before it runs");
-    let result = (thread.routine)(thread.argument as *mut c_void) as usize;
+    end(
+        thread,
+        (thread.routine)(thread.argument as *mut c_void) as usize,
+    )
+}
+
+/// libc's would end the executor. This one does not unwind, so clean-up handlers don't run.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_exit(result: *mut c_void) -> ! {
+    type Exit = unsafe extern "C" fn(*mut c_void) -> !;
+    match enter().and_then(|_| find(thread_pointer())) {
+        Some(thread) => end(thread, result as usize),
+        // SAFETY: the argument is the caller's own.
+        None => unsafe { real!(c"pthread_exit" as Exit)(result) },
+    }
+}
+
+fn end(thread: Thread, result: usize) -> ! {
     destructors::run(thread.id);
 
     let mut sim = enter().expect("a fiber is let in while it runs");

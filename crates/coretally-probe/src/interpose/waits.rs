@@ -51,6 +51,9 @@ pub(super) unsafe fn model(
             libc::SYS_timerfd_create => create_timer(sim, a as c_int, b),
             libc::SYS_timerfd_gettime => get_timer(sim, a as c_int, b as _).map(|_| Ok(0))?,
             libc::SYS_timerfd_settime => set_timer(sim, a as c_int, b as c_int, c as _, d as _)?,
+            libc::SYS_bind => {
+                real_call(number, arguments).inspect(|_| sim.io().loopback.bound(a as c_int))
+            }
             libc::SYS_close | libc::SYS_shutdown | libc::SYS_epoll_ctl => {
                 sim.await_turn();
                 let io = sim.io();

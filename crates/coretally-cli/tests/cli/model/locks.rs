@@ -38,5 +38,5 @@ fn the_c_librarys_locks_are_listed_and_their_words_are_contended() {
     for name in ["MUTEX", "RWLOCK", "SPIN_LOCK"] {
         assert!(names.contains(&&name.into()), "{names:?}");
     }
-    assert!(run["lines"].to_string().contains("SPIN_LOCK"));
+    assert!(run["lines"].to_string().contains("MUTEX"));
 }

@@ -38,6 +38,7 @@ fn pipes_and_sockets_block_in_virtual_time() {
         "unix: [12, 12] after 1.00 h",
         "tcp: [12, 12] after 1.00 h",
         "timeout: Err(WouldBlock) after 1.00 h",
+        "late accept: 0 after 1.00 h",
         "udp: [4, 4] after 1.00 h",
     ];
     assert_prints("", "waits streams", &lines);
@@ -110,4 +111,9 @@ fn the_c_librarys_timeouts_are_in_virtual_time() {
         "checked mutex: Deadlock after 0.00 h",
     ];
     assert_prints("", "c-threads timeouts", &lines);
+}
+
+#[test]
+fn a_thread_may_end_through_pthread_exit() {
+    assert_prints("", "c-threads exit", &["7"]);
 }

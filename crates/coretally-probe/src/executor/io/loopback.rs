@@ -17,6 +17,8 @@ const RENO: [u8; 4] = *b"reno";
 
 #[derive(Default)]
 pub(crate) struct Loopback {
+    /// The ports that the program has bound sockets to.
+    bound: BTreeSet<u16>,
     /// The ports of this machine that the program has connected or sent to.
     called: BTreeSet<u16>,
     /// The connections that it has made to this machine and not accepted, by their own port.
@@ -28,6 +30,10 @@ pub(crate) struct Loopback {
 }
 
 impl Loopback {
+    pub(crate) fn bound(&mut self, fd: c_int) {
+        self.bound.extend(addresses(fd).0.map(|own| own.port()));
+    }
+
     /// Call it when a connection has been started or a datagram sent to a port of this machine.
     pub(crate) fn called(&mut self, fd: c_int, port: u16) {
         self.called.insert(port);
@@ -66,6 +72,10 @@ impl Loopback {
 
     pub(super) fn has_called(&self, port: u16) -> bool {
         self.called.contains(&port)
+    }
+
+    pub(super) fn has_bound(&self, address: SocketAddr) -> bool {
+        address.ip().to_canonical().is_loopback() && self.bound.contains(&address.port())
     }
 
     pub(super) fn has_both_ends(&self, own: SocketAddr, peer: SocketAddr) -> bool {

@@ -99,6 +99,7 @@ fn of_socket(fd: c_int, loopback: &Loopback) -> Outside {
     let is_own = |peer: libc::ucred| peer.pid as u32 == process::id();
     match addresses(fd) {
         (Some(own), Some(peer)) if loopback.has_both_ends(own, peer) => Outside::Impossible,
+        (_, Some(peer)) if loopback.has_bound(peer) => Outside::Unlikely,
         (Some(own), None) if loopback.has_called(own.port()) => Outside::Unlikely,
         (Some(own), None) if own.port() >= FIRST_CHOSEN_PORT => Outside::Possible,
         (None, _) if listens => Outside::Possible,

@@ -177,6 +177,9 @@ impl Layouts<'_, '_> {
             extent: extent.clone(),
         }];
         for _ in 0..MAX_DEPTH {
+            if self.info.text(kind, dw::DW_AT_name).is_some_and(is_opaque) {
+                break;
+            }
             let Some((step, inner, start)) = self.part_at(self.plain(kind), offset) else {
                 break;
             };
@@ -250,6 +253,11 @@ pub(super) fn short(name: &str) -> String {
         .map(|word| word.rsplit("::").next().unwrap_or(word))
         .collect::<String>()
         .replace(ARC, "Arc<")
+}
+
+/// Whether a type is one of the C library's locks or the like, whose fields are its own affair.
+fn is_opaque(name: &str) -> bool {
+    name.starts_with("pthread_") || name == "sem_t"
 }
 
 /// Whether a type is named like a lock that holds its data, such as `Mutex<T>` or `RwLock<R, T>`.
