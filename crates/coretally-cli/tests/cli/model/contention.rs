@@ -178,7 +178,7 @@ fn an_unknown_field_is_refused_with_the_nearest_names() {
     let mut command = model("--pad turnstile.lefft", "sharing static");
     assert_fails(&mut command, 2, "the nearest names are: Turnstile.left, ");
     assert_fails(
-        &mut model("--pad Turnstile", "pages"),
+        &mut model("--pad Turnstile", "sharing padded"),
         2,
         "cannot pad \"Turnstile\"",
     );
