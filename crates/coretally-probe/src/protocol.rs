@@ -50,6 +50,8 @@ pub struct Setup {
     pub seed: u64,
     /// The cycles that the workers of a timed phase share between them.
     pub phase_cycles: u64,
+    /// Whether a long set-up only places pages and warms the caches.
+    pub skips_set_up: bool,
     /// The cycles that all threads together may run for.
     pub max_cycles: u64,
     /// Whether to record call stacks, basic blocks and all shared lines.
@@ -99,6 +101,8 @@ pub struct Part {
     pub phase: Option<String>,
     /// The arm's name, if the phase was part of a comparison.
     pub arm: Option<String>,
+    /// The loads and stores of the set-up that were not modelled, and are in no figure of this part.
+    pub skipped_accesses: u64,
     /// What each thread did in this part, if anything.
     pub threads: Vec<ThreadOutcome>,
     /// The caches' counts.

@@ -255,7 +255,7 @@ impl Model {
     /// The program, and its arguments.
     fn build(&self, machine: &Machine) -> Result<(Program, Vec<OsString>)> {
         let Some(BuiltIn::Bench(flags)) = &self.built_in else {
-            let program = self.target.find()?.build(&probe::prepare()?)?;
+            let program = probe::build_with_probe(&self.target.find()?)?;
             return Ok((program, self.arguments.clone()));
         };
         if self.target != Target::default() {
@@ -277,7 +277,7 @@ impl Model {
             ));
         }
         workloads::check(&plan, machine)?;
-        let program = workloads::build(&probe::prepare()?)?;
+        let program = workloads::build()?;
         Ok((program, vec![serde_json::to_string(&plan)?.into()]))
     }
 

@@ -11,56 +11,34 @@ use serde::Deserialize;
 
 use super::embedded::cannot_write;
 use super::harness::Role;
-use super::sections::script_in;
-
-/// Rust's own linker runs LLVM's sanitizer passes over the whole program, `std` included. They only
-/// insert calls, and the probe supplies the functions.
-const LINKER_FLAGS: &[&str] = &[
-    "--lto-newpm-passes=forceattrs,sancov-module,function(tsan),asan,forceattrs",
-    "-mllvm=-force-attribute=sanitize_address",
-    // Call the commonest hooks directly, and not through a PLT stub.
-    "-mllvm=-force-attribute=__sanitizer_cov_trace_pc_guard:nonlazybind",
-    "-mllvm=-force-attribute=__asan_load8:nonlazybind",
-    "-mllvm=-force-attribute=__asan_load16:nonlazybind",
-    "-mllvm=-force-attribute=__asan_loadN:nonlazybind",
-    "-mllvm=-force-attribute=__asan_store8:nonlazybind",
-    "-mllvm=-asan-instrumentation-with-call-threshold=0",
-    "-mllvm=-asan-stack=0",
-    "-mllvm=-asan-globals=0",
-    "-mllvm=-asan-opt=0",
-    "-mllvm=-asan-constructor-kind=none",
-    "-mllvm=-sanitizer-coverage-level=2",
-    "-mllvm=-sanitizer-coverage-trace-pc-guard",
-    "-mllvm=-sanitizer-coverage-prune-blocks=0",
-    // A call merged from two branches would have the source line and variables of neither.
-    "-mllvm=-enable-tail-merge=false",
-    "--wrap=memcmp",
-    "--wrap=bcmp",
-    "--wrap=malloc",
-    "--wrap=calloc",
-    "--wrap=realloc",
-    "--wrap=posix_memalign",
-    "--wrap=free",
-];
+use super::linker::{self, joined};
 
 /// Profile settings that the passes and the symbol lookup need. They override the package's own.
 const PROFILE: [(&str, &str); 4] = [
-    ("LTO", "fat"),
+    ("LTO", "thin"),
     ("DEBUG", "2"),
     ("STRIP", "none"),
     ("SPLIT_DEBUGINFO", "off"),
 ];
 
-/// Most of the library's code formats reports, and is never measured. Optimising it for size halves
-/// the time of each link. The code that runs in each op is inlined into the program, and so keeps
-/// the program's settings.
-const SMALL_LIBRARY: [&str; 6] = [
+/// Most of the library's code formats reports, and is never measured, so it is built as quickly as
+/// can be. The code that runs in each op is inlined into the program, and so keeps the program's
+/// settings.
+const SMALL_LIBRARY: [&str; 14] = [
     "coretally.opt-level='z'",
     "coretally.debug='line-tables-only'",
+    "coretally-core.opt-level='z'",
+    "coretally-core.debug='line-tables-only'",
     "coretally-pages.opt-level='z'",
+    "coretally-pages.debug=false",
     "coretally-suite.opt-level='z'",
+    "coretally-suite.debug='line-tables-only'",
+    "comfy-table.opt-level='z'",
+    "comfy-table.debug=false",
     "hwlocality.opt-level='z'",
     "hwlocality.debug=false",
+    "perf-event.opt-level='z'",
+    "perf-event.debug=false",
 ];
 
 /// A `RUSTC_WRAPPER` script that turns lints off. Of several `--cap-lints`, rustc uses the first.
@@ -237,6 +215,18 @@ impl Target {
 }
 
 impl Found<'_> {
+    /// Builds what it depends on, which needs no probe.
+    pub(super) fn build_dependencies(&self) -> Result<()> {
+        let mut command = self.modelled_command()?;
+        // rustc answers this in place of compiling the target itself.
+        command.args(["--", "--print=crate-name"]);
+        output(command, &format!("build {} for the model", self.name)).map(drop)
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.target_directory.join("coretally")
+    }
+
     /// With `bench`, which is otherwise the same as `release`, cargo builds a library's tests.
     fn profile(&self) -> &'static str {
         if self.kind == "lib" {
@@ -273,21 +263,22 @@ impl Found<'_> {
         self.program(&output(command, &format!("build {}", self.name))?)
     }
 
-    /// Builds it in a folder of its own, against the probe in `probe_folder`.
-    pub(crate) fn build(&self, probe_folder: &Path) -> Result<Program> {
-        let mut command = self.command(&self.target_directory.join("coretally"))?;
+    fn modelled_command(&self) -> Result<Command> {
+        let mut command = self.command(&self.folder())?;
         let variable = |key| format!("CARGO_PROFILE_{}_{key}", self.profile().to_uppercase());
         command.envs(PROFILE.map(|(key, value)| (variable(key), value)));
         command.args(SMALL_LIBRARY.map(|key| format!("--config=profile.release.package.{key}")));
         command.env("CORETALLY_BUILD_FOR_MODEL", "1");
+        Ok(command)
+    }
 
+    /// Builds it in a folder of its own, against the probe in `probe_folder`.
+    pub(super) fn build(&self, probe_folder: &Path) -> Result<Program> {
+        let mut command = self.modelled_command()?;
         // `-l` links the probe before libc, so the probe's functions replace libc's.
         command.args(["--", "-Clinker-plugin-lto", "-ldylib=coretally_probe"]);
         command.arg(joined("-Lnative=", probe_folder));
-        for flag in LINKER_FLAGS.iter().map(OsString::from).chain([
-            joined("-rpath=", probe_folder),
-            joined("--script=", script_in(probe_folder)?),
-        ]) {
+        for flag in linker::flags(probe_folder, &self.folder())? {
             command
                 .arg("-Clink-arg=-Xlinker")
                 .arg(joined("-Clink-arg=", flag));
@@ -317,7 +308,9 @@ impl Found<'_> {
 
 /// Builds the probe's package, and gives its shared library.
 pub(super) fn build_probe(package: &Path) -> Result<PathBuf> {
-    let command = build_embedded(package)?;
+    let mut command = build_embedded(package)?;
+    // The program's dependencies are built at the same time, and show their progress.
+    command.arg("--quiet");
     artifact(&output(command, "build the probe")?, "cdylib")
 }
 
@@ -347,9 +340,19 @@ fn ignore_lints(command: &mut Command, package: &Path) -> Result<()> {
 
 /// What `rustc -vV` says in this folder.
 pub(super) fn toolchain() -> Result<String> {
+    ask_rustc("-vV", "ask rustc for its version")
+}
+
+/// The folder that holds `std`.
+pub(super) fn standard_libraries() -> Result<PathBuf> {
+    let answer = ask_rustc("--print=target-libdir", "ask rustc where `std` is")?;
+    Ok(answer.trim_end().into())
+}
+
+fn ask_rustc(flag: &str, purpose: &str) -> Result<String> {
     let mut command = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    command.arg("-vV");
-    output(command, "ask rustc for its version")
+    command.arg(flag);
+    output(command, purpose)
 }
 
 fn cargo(verb: &str) -> Command {
@@ -371,7 +374,7 @@ fn build(verb: &str, profile: &str, manifest: &Path, target_directory: &Path) ->
 }
 
 /// Runs a command, and returns its standard output. Its standard error goes to the user.
-fn output(mut command: Command, purpose: &str) -> Result<String> {
+pub(super) fn output(mut command: Command, purpose: &str) -> Result<String> {
     let tool = command.get_program().to_string_lossy().into_owned();
     let output = command
         .stdin(Stdio::null())
@@ -410,10 +413,6 @@ fn artifact(messages: &str, kind: &str) -> Result<PathBuf> {
 fn selecting(kind: &str, name: &str) -> Vec<String> {
     let name = (kind != "lib").then(|| name.into());
     [format!("--{kind}")].into_iter().chain(name).collect()
-}
-
-fn joined(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {
-    OsString::from_iter([flag.as_ref(), value.as_ref()])
 }
 
 #[cfg(test)]

@@ -1,15 +1,19 @@
 //! Builds the probe from the embedded sources, once for each toolchain, and checks that it works.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::panic::resume_unwind;
+use std::path::Path;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use coretally_model::timing::Counts;
 
-use super::cargo::{self, Target};
-use super::embedded::{self, PROBE, Unpacked};
+use super::cargo::{self, Found, Program, Target};
+use super::embedded::{PROBE, Unpacked, cannot_write};
 use super::launch::{Launch, Stdout};
+use super::linker::{PASS_FLAGS, PASSES};
 use super::setup::Settings;
+use super::standard;
 use crate::input::machine::load_described;
 use crate::output::tell;
 
@@ -17,19 +21,17 @@ const LIBRARY: &str = "libcoretally_probe.so";
 /// Two runs of the program with known counts differ by this many steps.
 const STEPS: u64 = 1_000;
 
-/// The folder that holds a probe which works with the current toolchain.
-pub(crate) fn prepare() -> Result<PathBuf> {
+/// Builds a target so that it calls the probe.
+pub(crate) fn build_with_probe(target: &Found) -> Result<Program> {
     let toolchain = cargo::toolchain()?;
-    let Unpacked {
-        folder,
-        package,
-        hash,
-        ..
-    } = &PROBE.unpack(&toolchain)?;
-    let cannot_write = || embedded::cannot_write(folder);
+    let probe = PROBE.unpack(&toolchain)?;
+    let folder = probe.folder.clone();
+    // Other flags need another copy of `std`, and another check.
+    let state = format!("{} {PASSES} {PASS_FLAGS:?}", probe.hash);
     let stamp = folder.join("checked");
-    if fs::read_to_string(&stamp).is_ok_and(|text| text == *hash) && folder.join(LIBRARY).exists() {
-        return Ok(folder.clone());
+    if fs::read_to_string(&stamp).is_ok_and(|text| text == state) && folder.join(LIBRARY).exists() {
+        drop(probe);
+        return target.build(&folder);
     }
 
     let version = toolchain.lines().next().unwrap_or_default();
@@ -40,19 +42,33 @@ pub(crate) fn prepare() -> Result<PathBuf> {
             folder.display()
         ),
     );
+    let prepare = move || {
+        prepare(&probe, version)?;
+        fs::write(stamp, state).with_context(|| cannot_write(&probe.folder))
+    };
+    let (prepared, dependencies) = thread::scope(|scope| {
+        let preparing = scope.spawn(prepare);
+        let dependencies = target.build_dependencies();
+        (preparing.join(), dependencies)
+    });
+    prepared.unwrap_or_else(|panic| resume_unwind(panic))?;
+    dependencies.and_then(|()| target.build(&folder))
+}
+
+fn prepare(probe: &Unpacked, version: &str) -> Result<()> {
+    let (folder, package) = (&probe.folder, &probe.package);
     let (built, partial) = (cargo::build_probe(package)?, folder.join("partial"));
     // Renaming leaves the old library intact for any program that is still running.
     fs::copy(built, &partial)
         .and_then(|_| fs::rename(&partial, folder.join(LIBRARY)))
-        .with_context(cannot_write)?;
-    check(folder, package).with_context(|| {
+        .with_context(|| cannot_write(folder))?;
+    let checked = standard::instrument(folder).and_then(|()| check(folder, package));
+    checked.with_context(|| {
         format!(
             "{version} cannot be used for a modelled run; it needs Rust's own linker, rust-lld, \
              so leave out any other that cargo's configuration or RUSTFLAGS sets, or try Rust 1.95"
         )
-    })?;
-    fs::write(stamp, hash).with_context(cannot_write)?;
-    Ok(folder.clone())
+    })
 }
 
 /// Runs a program with known counts. The instrumentation flags are internal to LLVM, and may change

@@ -36,6 +36,9 @@ pub(crate) struct Settings {
     /// gets a quarter [default: 100M]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
     phase_cycles: Option<u64>,
+    /// Model all of a long set-up; by default, most of it only places pages and warms the caches
+    #[arg(long, global = true)]
+    whole: bool,
     /// Stop the program once all threads together have run for this many cycles [default: 20G,
     /// or no limit for a built-in workload]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
@@ -96,6 +99,7 @@ impl Settings {
             },
             seed: self.seed.unwrap_or_default(),
             phase_cycles: self.phase_cycles.unwrap_or(PHASE_CYCLES),
+            skips_set_up: !self.whole,
             max_cycles: self.max_cycles.unwrap_or(MAX_CYCLES),
             in_detail,
             pads: Vec::new(),

@@ -1,13 +1,12 @@
 //! The built-in workloads, as a program for a modelled machine.
 
-use std::path::Path;
-
 use anyhow::Result;
 use coretally::{Machine, Pin};
 use coretally_workloads::Plan;
 
 use super::cargo::{self, Program, Target};
 use super::embedded::WORKLOADS;
+use super::probe::build_with_probe;
 use crate::output::tell;
 
 /// Reports a bad placement now, and not after the build.
@@ -20,8 +19,7 @@ pub(crate) fn check(plan: &Plan, machine: &Machine) -> Result<()> {
     Ok(())
 }
 
-/// Builds them against the probe in `probe_folder`.
-pub(crate) fn build(probe_folder: &Path) -> Result<Program> {
+pub(crate) fn build() -> Result<Program> {
     let sources = WORKLOADS.unpack(&cargo::toolchain()?)?;
     if sources.is_new {
         let folder = sources.folder.display();
@@ -34,6 +32,6 @@ pub(crate) fn build(probe_folder: &Path) -> Result<Program> {
     let target = Target::of_package(&sources.package, features);
     Ok(Program {
         name: "bench".into(),
-        ..target.find()?.build(probe_folder)?
+        ..build_with_probe(&target.find()?)?
     })
 }

@@ -139,6 +139,9 @@ impl Hierarchy {
             };
             return (found, ServedBy::Cache { level: 1 });
         }
+        for outer in self.caches.path(id).skip(1) {
+            std::hint::black_box(self.caches[outer].store.preload(line));
+        }
         let modified = self.register_miss(id, line);
         let found = self.miss(id, request, observer);
         if found.dirty {

@@ -80,6 +80,11 @@ impl Directory {
         }
     }
 
+    /// Records that no cache holds any line that `is_kept` rejects.
+    pub(super) fn retain(&mut self, is_kept: impl Fn(Line) -> bool) {
+        self.entries.retain(|&line, _| is_kept(line));
+    }
+
     pub(super) fn readers(&self, line: Line) -> CoreMask {
         self.entries.get(&line).map_or(0, |entry| entry.readers)
     }

@@ -21,6 +21,7 @@ mod store;
 mod threads;
 mod tree;
 mod two_level;
+mod warming;
 mod ways;
 
 pub use hierarchy::Hierarchy;
@@ -39,3 +40,4 @@ pub use spec::{
 };
 pub use tree::Role;
 pub use two_level::{Geometry, TwoLevel};
+pub use warming::AccessLog;

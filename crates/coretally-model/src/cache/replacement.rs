@@ -35,6 +35,11 @@ impl Ranks {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn of(&self, slot: usize) -> u64 {
+        self.ranks[slot]
+    }
+
     /// The first slot of the lowest rank.
     #[inline(always)]
     pub(super) fn victim(&self, set: Range<usize>) -> usize {

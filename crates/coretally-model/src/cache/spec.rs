@@ -143,8 +143,7 @@ pub enum Placement {
 }
 
 /// Why a hierarchy or a run can't be modelled.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpecError {
     /// The cache at fault, if it is one.
     pub cache: Option<CacheId>,
@@ -160,6 +159,14 @@ impl SpecError {
         }
     }
 }
+
+impl fmt::Display for SpecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for SpecError {}
 
 impl Replacement {
     const ALL: [Self; 5] = [Self::Lru, Self::Lfu, Self::Fifo, Self::BitPlru, Self::Rrip];

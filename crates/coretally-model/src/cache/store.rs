@@ -123,11 +123,14 @@ impl Store {
 
     /// Drops a line, if it is held, and tells whether it was dirty.
     pub(super) fn remove(&mut self, line: Line) -> Option<bool> {
-        let slot = self.find(line)?;
+        self.find(line).map(|slot| self.vacate(slot))
+    }
+
+    fn vacate(&mut self, slot: Slot) -> bool {
         self.tags[slot] = EMPTY;
         self.ranks.clear(slot);
         self.held -= 1;
-        Some(self.clean(slot))
+        self.clean(slot)
     }
 
     #[inline(always)]
@@ -153,6 +156,25 @@ impl Store {
 
     pub(super) fn clean_all(&mut self) {
         self.states.fill(State::Clean);
+    }
+
+    /// Drops every line that `is_kept` rejects.
+    pub(super) fn retain(&mut self, is_kept: impl Fn(Line) -> bool) {
+        for slot in 0..self.tags.len() {
+            if self.tags[slot] != EMPTY && !is_kept(self.tags[slot] - 1) {
+                self.orphans[slot] = EMPTY;
+                self.vacate(slot);
+            }
+        }
+    }
+
+    /// Reads what a miss on this line will need, and returns a number that depends on it. The real
+    /// machine can overlap these reads, but not those of the search.
+    #[inline(always)]
+    pub(super) fn preload(&self, line: Line) -> u64 {
+        let set = self.set(line);
+        let ends = [set.start, set.end - 1].map(|slot| self.tags[slot] ^ self.ranks.of(slot));
+        ends[0] ^ ends[1] ^ self.states[set.start] as u64
     }
 
     /// The lines of a range that are held. A huge range takes no longer than a scan of the cache.

@@ -1,12 +1,17 @@
-//! Keeps the counts of several parts of one run apart.
+//! Keeps the counts of several parts of one run apart, and skips a part.
 
 use super::{Counts, TimedMachine};
-use crate::cache::SavedCounts;
+use crate::cache::{AccessLog, SavedCounts};
 
 impl TimedMachine {
     /// Exchanges the counts of the caches and of memory for `saved`.
     pub fn swap_counts(&mut self, saved: &mut SavedCounts) {
         self.hierarchy.swap_counts(saved);
+    }
+
+    /// Brings the caches up to date with accesses that were only logged. It takes no modelled time.
+    pub fn warm_caches(&mut self, log: AccessLog) {
+        self.hierarchy.replay(log);
     }
 }
 

@@ -30,12 +30,18 @@ fn has_pause(pc: u64) -> bool {
 
 #[inline(always)]
 fn model<T>(cell: &T, kind: AccessKind, order: c_int, pc: u64) {
+    let (address, size) = (std::ptr::from_ref(cell) as u64, size_of::<T>() as u64);
+    model_at(address, size, kind, order, pc);
+}
+
+/// The hooks share one copy of this, which halves the time that the probe takes to build.
+#[inline(never)]
+fn model_at(address: u64, size: u64, kind: AccessKind, order: c_int, pc: u64) {
     if let Some(mut sim) = enter() {
         // An unrolled loop of atomics could get far ahead between the checks of its basic blocks.
         if sim.is_turn_over() {
             sim.await_turn();
         }
-        let address = std::ptr::from_ref(cell) as u64;
         sim.before_atomic(
             AtomicAccess {
                 pc,
@@ -46,7 +52,7 @@ fn model<T>(cell: &T, kind: AccessKind, order: c_int, pc: u64) {
             || has_pause(pc),
         );
         let before = sim.current.timed.clock;
-        touch(&mut sim, pc, address, size_of::<T>() as u64, kind);
+        touch(&mut sim, pc, address, size, kind);
         sim.follow_lock(pc, address, before);
     }
 }

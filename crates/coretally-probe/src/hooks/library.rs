@@ -115,20 +115,21 @@ extern "C" fn coretally_v1_round(arm: u64, is_timed: bool) {
     }
 }
 
-/// Registers a phase that is about to start, and returns its number.
+/// Registers a phase that is about to start, and returns its number, which is never 0.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coretally_v1_phase(name: *const u8, length: usize) -> u64 {
     // SAFETY: the library passes a string's pointer and length.
     let name = unsafe { slice::from_raw_parts(name, length) };
     enter().map_or(0, |mut sim| {
-        sim.add_phase(&String::from_utf8_lossy(name)) as u64
+        sim.add_phase(&String::from_utf8_lossy(name)) as u64 + 1
     })
 }
 
-/// Opens the calling thread's window in a phase, or with 0 closes it.
+/// Opens the calling thread's window in a phase, or with 0 closes it. From the first call on, all
+/// that lies outside the windows is set-up.
 #[unsafe(no_mangle)]
 extern "C" fn coretally_v1_window(phase: u64) {
     if let Some(mut sim) = enter() {
-        sim.set_window(phase as usize);
+        sim.set_window((phase as usize).checked_sub(1));
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn touch(sim: &mut Guard, pc: u64, address: u64, size: u64, kind: Acc
 }
 
 /// Models a pass over several ranges of the same size, a cache line of each in turn.
-#[inline(always)]
+#[inline(never)]
 pub(super) fn access_ranges<const N: usize>(pc: u64, ranges: [(u64, AccessKind); N], size: usize) {
     let Some(mut sim) = enter_without_flush() else {
         return;

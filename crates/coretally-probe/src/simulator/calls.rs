@@ -14,7 +14,9 @@ impl Simulator {
         if !self.grant_blocks() {
             return false;
         }
-        self.start_burst();
+        if !self.is_skipping() {
+            self.start_burst();
+        }
         self.is_turn_over()
     }
 

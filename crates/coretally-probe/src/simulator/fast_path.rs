@@ -105,6 +105,13 @@ impl FastPath {
         }
     }
 
+    /// Whether the tables allow this access. The hooks for atomics and copies don't look there.
+    #[inline(always)]
+    pub(super) fn is_repeat(&self, line: u64, writes: bool) -> bool {
+        let table = if writes { &STORES } else { &LOADS };
+        table.lines[line as usize % GROUPS].load(Relaxed) == line
+    }
+
     /// Empties the tables. It must be called when the running thread or its core changes.
     pub(super) fn forbid_repeats(&mut self) {
         while self.groups_used != 0 {

@@ -25,6 +25,10 @@ impl Simulator {
         size: u64,
         kind: AccessKind,
     ) -> bool {
+        if self.is_skipping() {
+            self.skip(address, size, kind);
+            return true;
+        }
         let (line, before) = (self.machine.line(address), self.current.timed.clock);
         if line == self.machine.line(address.wrapping_add(size - 1))
             && !self.machine.may_be_shared(line)
@@ -72,10 +76,14 @@ impl Simulator {
         let access = self.describe(piece);
         let served = self.machine.access(&mut self.current.timed, access, grant);
         self.record(&access, served, before);
+        if served.missed_levels() > 0 {
+            self.count_miss();
+        }
     }
 
     /// Marks all lines clean. The next store to each must make it dirty, so it can't be a repeat.
     pub(crate) fn clean_caches(&mut self) {
+        self.stop_skipping();
         self.fast_path.forbid_repeats();
         self.machine.clean_caches();
     }

@@ -8,6 +8,7 @@ mod memory;
 mod outcome;
 mod owners;
 mod parts;
+mod skipping;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -31,6 +32,7 @@ use self::locks::Locks;
 pub(crate) use self::memory::RawAccess;
 use self::owners::Owners;
 use self::parts::Parts;
+use self::skipping::Skipping;
 pub(crate) use self::thread::Thread;
 use self::watch::Watch;
 use crate::protocol::{Facts, Setup};
@@ -58,6 +60,7 @@ pub(crate) struct Simulator {
     start_of_turn: Time,
     /// The time that is left for all threads together.
     budget: Time,
+    skipping: Skipping,
     /// `lines`, `profile` and the counts beside them are those of the running thread's part.
     pub(crate) parts: Parts,
     lines: Lines,
@@ -123,6 +126,7 @@ impl Simulator {
             end_of_turn: Time::default(),
             start_of_turn: Time::default(),
             budget: time(setup.max_cycles as f64),
+            skipping: Skipping::default(),
             parts: Parts::new(&setup),
             lines: Lines::new(setup.machine.hierarchy.line_size),
             seen_by_lines: [0; 2],
@@ -135,14 +139,16 @@ impl Simulator {
             fast_path: FastPath::default(),
             setup,
         };
-        sim.fast_path.is_enabled = sim.profile.is_none()
-            && sim.line_size() == 1 << LINE_SHIFT
-            && sim.machine.allows_repeats(GROUPS as u64);
+        sim.fast_path.is_enabled = sim.profile.is_none() && sim.allows_fast_path();
         sim.machine.overlap = sim.setup.overlap;
         sim.scheduler.spawn(None, Time::default());
         sim.current.name = Some("main".into());
         sim.next_turn();
         Ok(sim)
+    }
+
+    fn allows_fast_path(&self) -> bool {
+        self.line_size() == 1 << LINE_SHIFT && self.machine.allows_repeats(GROUPS as u64)
     }
 
     /// Charges the running thread for what the hooks have tallied.

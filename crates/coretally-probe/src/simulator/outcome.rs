@@ -31,7 +31,7 @@ impl Simulator {
             .map(|id| (id, self.owners.describe(id, &self.allocations)))
             .collect();
         let last = match parts.len() {
-            1 => parts.remove(0),
+            1 if parts[0].skipped_accesses == 0 => parts.remove(0),
             count => parts[count - 1].clone(),
         };
         let clocks = self.threads().map(|thread| thread.timed.clock);
@@ -87,6 +87,7 @@ impl Simulator {
         Part {
             phase: None,
             arm: None,
+            skipped_accesses: 0,
             threads,
             routines: self
                 .profile

@@ -18,8 +18,9 @@ use super::Simulator;
 use crate::protocol::{self, Setup, ThreadOutcome};
 use crate::scheduler::Tid;
 
-/// The number of the set-up. The phases follow it.
+/// The numbers of the set-up that is modelled, and of that which is skipped. The phases follow.
 const SET_UP: usize = 0;
+const SKIPPED: usize = 1;
 /// Once there are this many parts, a phase is added to an earlier one that has its name.
 const MAX_DISTINCT: usize = 100;
 
@@ -83,13 +84,22 @@ impl Part {
 
 impl Parts {
     pub(super) fn new(setup: &Setup) -> Self {
+        let skipped = Part {
+            profile: None,
+            ..Part::new(setup, None, None)
+        };
         Self {
-            all: vec![Part::new(setup, None, None)],
+            all: vec![Part::new(setup, None, None), skipped],
             current: SET_UP,
             open: Vec::new(),
             arms: Vec::new(),
             rounds: Vec::new(),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_open_window(&self) -> bool {
+        !self.open.is_empty()
     }
 
     pub(crate) fn add_arm(&mut self, name: &str) -> usize {
@@ -142,12 +152,13 @@ impl Simulator {
         number
     }
 
-    /// Opens the running thread's window in a phase, or with `SET_UP` closes it.
-    pub(crate) fn set_window(&mut self, phase: usize) {
-        let (window, open) = (
-            Some(phase).filter(|&phase| phase != SET_UP),
-            &mut self.parts.open,
-        );
+    /// Opens the running thread's window in a phase, or closes it.
+    pub(crate) fn set_window(&mut self, window: Option<usize>) {
+        self.skipping.is_allowed = self.setup.skips_set_up;
+        if self.current.membership.window.or(window).is_some() {
+            self.stop_skipping();
+        }
+        let open = &mut self.parts.open;
         let closed = replace(&mut self.current.membership.window, window);
         if let Some(position) = open.iter().position(|&phase| Some(phase) == closed) {
             open.remove(position);
@@ -161,7 +172,8 @@ impl Simulator {
     pub(super) fn follow_part(&mut self) {
         let (thread, open) = (&self.current, &self.parts.open);
         let shared = || open.last().copied().filter(|_| !thread.is_excluded);
-        let part = thread.membership.window.or_else(shared).unwrap_or(SET_UP);
+        let outside = if self.is_skipping() { SKIPPED } else { SET_UP };
+        let part = thread.membership.window.or_else(shared).unwrap_or(outside);
         if part != self.parts.current {
             self.count_into(part);
         }
@@ -222,7 +234,11 @@ impl Simulator {
     pub(super) fn finish_parts(&mut self) -> Vec<protocol::Part> {
         (0..self.threads.len()).for_each(|id| self.add_to_part(Tid(id)));
         let arms = numbered(self.parts.arms.iter().map(String::as_str));
-        let count = self.parts.all.len();
+        let numbers = (0..self.parts.all.len()).filter(|&number| number != SKIPPED);
+        let skipped = self.parts.all[SKIPPED].threads.values();
+        let skipped = skipped
+            .map(|own| own.counts.loads + own.counts.stores)
+            .sum();
         let finish = |number| {
             self.count_into(number);
             let part = &mut self.parts.all[number];
@@ -233,7 +249,8 @@ impl Simulator {
                 ..self.finish_part(threads.into_values().collect(), cores)
             }
         };
-        let mut parts = Vec::from_iter((0..count).map(finish));
+        let mut parts = Vec::from_iter(numbers.map(finish));
+        parts[SET_UP].skipped_accesses = skipped;
         for arm in arms.iter().map(Some).chain([None]) {
             let of_arm = parts.iter_mut().filter(|part| part.arm.as_ref() == arm);
             let phases = Vec::from_iter(of_arm.filter_map(|part| part.phase.as_mut()));

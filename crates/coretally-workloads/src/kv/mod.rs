@@ -6,6 +6,7 @@ mod values;
 use std::cmp::Ordering;
 
 use anyhow::ensure;
+use coretally::system::is_modelled;
 use coretally::{Counter, Error, Heap, Report, Stats};
 use crossbeam_skiplist::base::SkipList;
 
@@ -15,6 +16,9 @@ use super::Job;
 pub(super) const PHASES: [&str; 3] = ["load", "get", "update"];
 /// A key's node and value, with the allocator's own overhead, take about this much.
 const BYTES_PER_KEY: usize = 128;
+/// A modelled machine runs the other phases for only about this many ops. So `load` measures only
+/// as many inserts there, and the earlier ones are set-up.
+const MODELLED_INSERTS: usize = 8_192;
 
 #[derive(Stats)]
 struct Kv {
@@ -55,15 +59,21 @@ pub(super) fn run(job: &Job) -> Result<Report, Error> {
         let mut wrong = 0_u64;
 
         job.stage(worker, "load");
+        let insert = |number| {
+            let key = Key::numbered(worker.index() * own_keys + number);
+            let guard = &crossbeam_epoch::pin();
+            let value = ValueCell::new(Value::of(key.0));
+            map.insert(key, value, guard).release(guard);
+            Heap::with(|heap| heap.keys_added.add(1));
+        };
+        let unmeasured = match is_modelled() {
+            true => own_keys.saturating_sub(MODELLED_INSERTS.div_ceil(worker.count())),
+            false => 0,
+        };
+        (0..unmeasured).for_each(insert);
         worker.measure_once("load", || {
-            for key in (worker.index() * own_keys..)
-                .take(own_keys)
-                .map(Key::numbered)
-            {
-                let guard = &crossbeam_epoch::pin();
-                let value = ValueCell::new(Value::of(key.0));
-                map.insert(key, value, guard).release(guard);
-                Heap::with(|heap| heap.keys_added.add(1));
+            for number in unmeasured..own_keys {
+                insert(number);
                 worker.add_ops(1);
             }
         });

@@ -18,7 +18,7 @@ use crate::readings::Report;
 use crate::stats::record;
 use crate::system::affinity::CpuMask;
 use crate::system::task::ThreadId;
-use crate::system::{binding, kernel};
+use crate::system::{binding, kernel, platform};
 
 /// The usual stack size of a main thread, so that code which ran there also runs on a worker.
 const STACK_BYTES: usize = 8 << 20;
@@ -40,6 +40,7 @@ pub(super) fn run(plan: Plan, run: Run, heap: HeapMeter, body: Body<'_>) -> Resu
     let claim = CpuClaim::on(&plan.placements);
     let state = &Arc::new(RunState::new(plan, run, heap));
     profiled::start_run();
+    platform::announce_set_up();
     let measured: Vec<Vec<Measured>> = thread::scope(|scope| {
         let start = |index| {
             let thread = new_thread(format!("worker {index}"));
@@ -69,6 +70,7 @@ pub(super) fn run(plan: Plan, run: Run, heap: HeapMeter, body: Body<'_>) -> Resu
 
 pub(super) fn place<T: Send>(plan: &Plan, build: impl FnOnce() -> T + Send) -> Result<T> {
     let (run, heap) = (Run::begin(), HeapMeter::for_place());
+    platform::announce_set_up();
     let built = thread::scope(|scope| {
         let thread = new_thread("place".into()).spawn_scoped(scope, || {
             run.add_thread();

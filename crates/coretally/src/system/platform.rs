@@ -73,6 +73,11 @@ pub(crate) fn hand_over(json: &dyn Fn() -> String) {
     Model::current().inspect(|model| model.keep(json));
 }
 
+/// Tells the model that from now on, all that lies outside the phases is set-up.
+pub(crate) fn announce_set_up() {
+    Model::current().inspect(|model| model.set_phase(0));
+}
+
 /// Tells the model of a phase that is about to start, and returns the model's number for it.
 pub(crate) fn announce_phase(name: &str) -> u64 {
     Model::current().map_or(0, |model| model.add_phase(name))

@@ -1,7 +1,7 @@
 //! The parts of a modelled run: each phase of each arm, and the set-up.
 
 use anyhow::Result;
-use coretally_core::text::{Outline, Table};
+use coretally_core::text::{self, Outline, Table};
 use coretally_core::units::{count, counted};
 use coretally_probe::protocol::Part;
 
@@ -76,7 +76,8 @@ impl ModelledRun {
     /// The run as if it had consisted of one part.
     fn only(&self, part: &Part) -> Self {
         let (scope, part) = (
-            format!(" This covers {}; {}.", title(part), choices(&self.parts)),
+            format!(" This covers {}; {}.", title(part), choices(&self.parts))
+                + &String::from_iter(skipped(part).map(|note| format!(" {note}"))),
             part.clone(),
         );
         Self {
@@ -95,11 +96,17 @@ impl ModelledRun {
     /// transfers.
     pub(super) fn add_parts(&self, outline: &mut Outline) {
         outline.table(table(&self.parts));
+        for note in self.parts.iter().filter_map(skipped) {
+            outline.text(note);
+        }
         let mut phases = Vec::from_iter(self.parts.iter().filter(|part| part.phase.is_some()));
         phases.sort_by_key(|part| std::cmp::Reverse(part.lines.summary.counts.transfers()));
         for part in phases.iter().take(USUAL_PARTS) {
-            outline.heading(format!("In {}", title(part)));
+            let first = outline.parts.len();
             self.only(part).add_lines(outline);
+            if let Some(text::Part::Heading(heading, _)) = outline.parts.get_mut(first) {
+                *heading += &format!(", in {}", title(part));
+            }
         }
         outline.text(format!("For one part in full, {}.", choices(&self.parts)));
     }
@@ -123,6 +130,16 @@ fn table(parts: &[Part]) -> Table {
         table.row(names.into_iter().chain(figures.map(count)));
     }
     table.without_empty_columns()
+}
+
+fn skipped(part: &Part) -> Option<String> {
+    (part.skipped_accesses > 0).then(|| {
+        format!(
+            "Another {} loads and stores of the set-up only placed pages and warmed the caches; \
+             `coretally model --whole` models them too.",
+            count(part.skipped_accesses)
+        )
+    })
 }
 
 fn phase(part: &Part) -> &str {

@@ -19,7 +19,8 @@ impl SharingTotals {
             .filter(|part| part.phase.is_some())
             .map(|part| &part.lines);
         let mut totals = Self::default();
-        for report in phases.chain(parts.is_empty().then_some(whole)) {
+        let has_none = phases.clone().next().is_none();
+        for report in phases.chain(has_none.then_some(whole)) {
             totals.whole.add(
                 FieldTotals::new(report.summary.counts.transfers(), report.reloads()),
                 factor,

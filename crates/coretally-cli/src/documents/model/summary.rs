@@ -110,9 +110,14 @@ impl ModelledRun {
 
     /// Why the run says nothing about contention, if it could have had none.
     pub(crate) fn why_no_contention(&self) -> Option<&'static str> {
-        let cpus = self.cache.cores.iter().filter(|core| core.threads > 0);
-        match (self.threads.len(), cpus.count()) {
-            (1, _) => Some(
+        let caches = self
+            .parts
+            .iter()
+            .map(|part| &part.cache)
+            .chain([&self.cache]);
+        let cpus = caches.map(|cache| cache.cores.iter().filter(|core| core.threads > 0).count());
+        match (self.threads.len(), cpus.max().unwrap_or(0)) {
+            (1, _) if self.scope.is_empty() => Some(
                 "The program started no thread, so this run says nothing about contention. If it \
                  should have, check its arguments.",
             ),

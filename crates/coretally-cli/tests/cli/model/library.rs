@@ -1,5 +1,6 @@
 //! The library on a modelled machine, through the built-in workloads.
 
+mod parts;
 mod tokio;
 
 use coretally::Compare;
@@ -170,7 +171,7 @@ fn a_workload_shows_its_report_and_is_saved() {
         "{shown}"
     );
     assert_eq!(text(coretally("report").arg(&file)), shown);
-    assert!(text(coretally("lines").arg(&file)).contains("counters.rs"));
+    assert!(text(coretally("lines").arg(&file).arg("--phase=packed")).contains("counters.rs"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Drives the simulator as the hooks do, with no program and no fibers.
 
+mod parts;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -52,6 +54,7 @@ fn two_chips() -> (MutexGuard<'static, ()>, Simulator) {
         overlap: Overlap::None,
         seed: 0,
         phase_cycles: MAX_CYCLES,
+        skips_set_up: true,
         max_cycles: MAX_CYCLES,
         in_detail: false,
         pads: Vec::new(),
