@@ -61,7 +61,7 @@ pub struct Setup {
 }
 
 /// What happened. Addresses are those of the running program.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     /// Why the probe ended the program, if it did.
     pub stop: Option<Stop>,
@@ -101,6 +101,8 @@ pub struct Part {
     pub phase: Option<String>,
     /// The arm's name, if the phase was part of a comparison.
     pub arm: Option<String>,
+    /// The ops of all its windows.
+    pub ops: u64,
     /// The loads and stores of the set-up that were not modelled, and are in no figure of this part.
     pub skipped_accesses: u64,
     /// What each thread did in this part, if anything.
@@ -127,7 +129,7 @@ pub struct ThreadOutcome {
 }
 
 /// Why the probe ended a program.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stop {
     /// Every thread waits for another.
     Deadlock(Vec<Waiter>),
@@ -138,7 +140,7 @@ pub enum Stop {
 }
 
 /// A thread that waits.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiter {
     /// Its number and name.
     pub thread: String,
@@ -153,6 +155,8 @@ pub struct Waiter {
 pub struct Facts {
     /// Whether it asked how many CPUs it has.
     pub has_counted_cpus: bool,
+    /// Whether it got any bytes from its standard input.
+    pub has_read_input: bool,
     /// Whether input, a signal or another process ended one of its waits.
     pub was_woken_from_outside: bool,
 }

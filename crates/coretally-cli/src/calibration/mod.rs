@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use coretally::system::{Cpu, this_machine, this_machine_as_xml};
 use coretally::{Pin, Report, Round, Runtime};
-use coretally_core::{Kind, Warnings};
+use coretally_core::{Kind, Warning, Warnings};
 
 pub(crate) use self::costs::ns_per_line;
 pub(crate) use self::memory::placed_figure;
@@ -19,6 +19,8 @@ use crate::input::machine::MachineFile;
 use crate::output::progress::Progress;
 
 pub(crate) const DURATION: Duration = Duration::from_millis(200);
+/// The code of the warning that other work took a worker's CPU.
+pub(crate) const DISTURBED: &str = "waited-for-cpu";
 
 /// The settings of a calibration, and the warnings of its runs so far.
 struct Bench {
@@ -39,13 +41,25 @@ impl Bench {
         Ok(pinned.duration(self.duration))
     }
 
-    /// Keeps one warning of each kind, since dozens of runs could each give the same one.
     fn note(&mut self, report: &Report) {
-        for warning in report.warning_details() {
-            let known = self.warnings.details();
-            if !known.iter().any(|known| known.code() == warning.code()) {
-                self.warnings.extend([warning.clone()]);
-            }
+        report
+            .warning_details()
+            .iter()
+            .for_each(|warning| self.warn(warning));
+    }
+
+    /// For a run whose workers take turns, and so would get warnings that don't apply.
+    fn note_if_disturbed(&mut self, report: &Report) {
+        let all = report.warning_details().iter();
+        all.filter(|warning| warning.code() == DISTURBED)
+            .for_each(|warning| self.warn(warning));
+    }
+
+    /// Keeps one warning of each kind, since dozens of runs could each give the same one.
+    fn warn(&mut self, warning: &Warning) {
+        let known = self.warnings.details();
+        if !known.iter().any(|known| known.code() == warning.code()) {
+            self.warnings.extend([warning.clone()]);
         }
     }
 }
@@ -62,7 +76,7 @@ pub(crate) fn measure(duration: Duration, bytes: Option<u64>) -> Result<Calibrat
     let mut measured = Measurements {
         ghz,
         steps_ns,
-        core_to_core_ns: transfers::measure(&bench, &machine)?,
+        core_to_core_ns: transfers::measure(&mut bench, &machine)?,
         memory: Vec::new(),
     };
     let paths = costs::paths_to_measure(&machine, &measured);

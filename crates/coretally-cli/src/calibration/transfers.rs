@@ -31,7 +31,7 @@ enum Job {
 }
 
 /// Nanoseconds from each CPU to each that is listed before it. One pair runs at a time.
-pub(super) fn measure(bench: &Bench, machine: &Machine) -> Result<Vec<Vec<f64>>> {
+pub(super) fn measure(bench: &mut Bench, machine: &Machine) -> Result<Vec<Vec<f64>>> {
     bench.progress.stage("transfers between CPUs");
     let count = machine.cpus.len();
     let pairs = (count * (count - 1) / 2).max(1) as u32;
@@ -45,7 +45,7 @@ pub(super) fn measure(bench: &Bench, machine: &Machine) -> Result<Vec<Vec<f64>>>
     let rows = Vec::from_iter((0..count).map(|_| OnceLock::new()));
     send(0, Job::Lead);
     let runtime = bench.on(&Vec::from_iter(&machine.cpus))?;
-    runtime.run(|worker| {
+    let report = runtime.run(|worker| {
         let (own, jobs) = (worker.index(), receivers[worker.index()].lock());
         let time_to = |other: usize| {
             let line = Arc::new(Line(AtomicU64::new(PING)));
@@ -68,6 +68,7 @@ pub(super) fn measure(bench: &Bench, machine: &Machine) -> Result<Vec<Vec<f64>>>
             }
         });
     })?;
+    bench.note_if_disturbed(&report);
     Ok(rows.into_iter().filter_map(OnceLock::into_inner).collect())
 }
 

@@ -1,33 +1,34 @@
 //! `coretally model`
 
 mod placement;
+mod runs;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use coretally::{Machine, Source};
 use coretally_files::write_whole;
-use coretally_model::timing::{Overlap, TimedMachine};
-use coretally_probe::protocol::{Outcome, Setup, Stop};
+use coretally_model::timing::TimedMachine;
+use coretally_probe::protocol::{Outcome, Setup};
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::placement::PlacementFlags;
+use self::runs::{Runs, trial};
 use super::bench;
-use crate::documents::model::{ModelledRun, PartFlags, Prediction, Trial, keep_contended};
+use crate::documents::model::{ModelledRun, PartFlags, Prediction, keep_contended};
 use crate::failure::wrong_usage;
 use crate::input::machine::{Description, is_host};
 use crate::input::saved::Kind;
 use crate::model::cargo::{Program, Target};
-use crate::model::launch::{Launch, Stdout};
+use crate::model::launch::Stdout;
 use crate::model::pad::PadFlags;
 use crate::model::parts::for_each_part;
 use crate::model::placement::Job;
 use crate::model::setup::Settings;
-use crate::model::side_by_side::side_by_side;
-use crate::model::{harness, host, line_names, locks, naming, probe, real, workloads};
+use crate::model::{host, line_names, locks, naming, probe, real, workloads};
 use crate::output::{Output, check_named_for_json, tell};
 
 const UNREPEATABLE: &str = "this system does not let addresses be fixed (personality), so another \
@@ -80,6 +81,71 @@ enum BuiltIn {
 
 impl Model {
     pub(super) fn run(self, output: &Output) -> Result<()> {
+        self.check(output)?;
+        let (machine, description) = host::load(&self.machine)?;
+        if self.real {
+            real::check(&machine)?;
+        }
+        let mut setup = self.setup(&machine, &description)?;
+        let placements = self.placement.resolve(&machine, self.built_in.is_some())?;
+        let (program, arguments) = self.build(&machine)?;
+        setup.lock_paths = locks::slow_paths(&program)?;
+        let mut unplaced = Job {
+            program,
+            arguments,
+            setup,
+        };
+
+        let mut runs = Runs {
+            description: &description,
+            has_lost_input: false,
+        };
+        let mut job = placements.shown_job(&unplaced);
+        let stdout = match output.needs_stdout_alone() {
+            true => Stdout::ToStderr,
+            false => Stdout::Kept,
+        };
+        let mut outcome = runs.first(&mut job, stdout)?;
+        unplaced.setup.skips_set_up = job.setup.skips_set_up;
+        let locks = locks::list(&outcome, &job.program)?;
+        let padded_setup = self.pad.setup(&job.setup, &outcome, &job.program);
+        line_names::name_all(&mut outcome, &job.program)?;
+        let mut run = self.document(&job, outcome.clone(), machine, &description)?;
+        run.locks = locks;
+
+        // If a further run fails, the first is still saved and shown.
+        let add_further_runs = || -> Result<()> {
+            ensure!(!run.is_cut_short, "the program did not run to its end");
+            run.trials
+                .extend(runs.with_seeds(&job, self.seeds.unwrap_or(0))?);
+            run.scaling =
+                placements.compare(&unplaced, &outcome, |job| runs.further(job), trial)?;
+            let warning = |scaling| placements.warning(&unplaced, &outcome, scaling);
+            run.warnings.extend(run.scaling.as_ref().and_then(warning));
+            if let Some(setup) = padded_setup? {
+                let mut after = runs
+                    .further(&Job {
+                        setup,
+                        ..job.clone()
+                    })
+                    .context("with --pad")?;
+                line_names::name_all(&mut after, &job.program)?;
+                run.padded = Some(Prediction::new(&self.pad.fields, &outcome, &after));
+            }
+            if self.real {
+                runs.check_input()?;
+                let program = self.target.find()?.build_real()?;
+                run.real = run.beside(&real::run(&program, &job.arguments)?);
+            }
+            Ok(())
+        };
+        let further = add_further_runs();
+        self.save_and_show(run, output)?;
+        further
+    }
+
+    /// Finds mistakes in the flags before any work is done.
+    fn check(&self, output: &Output) -> Result<()> {
         ensure!(
             cfg!(all(target_arch = "x86_64", target_env = "gnu")),
             "`coretally model` runs only on x86-64 Linux with glibc; save a run there, \
@@ -93,16 +159,15 @@ impl Model {
             check_named_for_json(path)?;
         }
         if is_host(&self.machine) && self.built_in.is_none() {
-            // A wrong target should not cost the time that measuring the host takes.
             self.target.find()?;
         }
-        let (machine, description) = host::load(&self.machine)?;
-        if self.real {
-            real::check(&machine)?;
-        }
+        Ok(())
+    }
+
+    fn setup(&self, machine: &Machine, description: &Description) -> Result<Setup> {
         let mut setup = self
             .settings
-            .setup(&machine, &description, self.save.is_some())?;
+            .setup(machine, description, self.save.is_some())?;
         if self.built_in.is_some() {
             // Built-in workloads always end, and a comparison's rounds would exceed the usual
             // limit.
@@ -110,73 +175,27 @@ impl Model {
         }
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
             .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
-        let placements = self.placement.resolve(&machine, self.built_in.is_some())?;
-        let (program, arguments) = self.build(&machine)?;
-        setup.lock_paths = locks::slow_paths(&program)?;
-        let unplaced = Job {
-            program,
-            arguments,
-            setup,
-        };
-        let Job {
-            program,
-            arguments,
-            setup,
-        } = placements.shown_job(&unplaced);
+        Ok(setup)
+    }
 
-        let launch = Launch {
-            program: &program,
-            arguments: &arguments,
-            description: &description,
-        };
-        let stdout = match output.needs_stdout_alone() {
-            true => Stdout::ToStderr,
-            false => Stdout::Kept,
-        };
-        let mut outcome = run_once(&launch, &setup, stdout)?;
-        if outcome.threads.len() == 1 {
-            harness::check_that_something_ran(&program, &arguments)?;
-        }
-        let cut_short = naming::describe_stop(&outcome, &program, &setup);
-        let mut trials = vec![trial(&setup, &outcome)];
-        let further = Vec::from_iter(self.further_setups(&setup).filter(|_| cut_short.is_none()));
-        trials.extend(side_by_side(&further, |setup| {
-            let outcome = run_once(&launch, setup, Stdout::Dropped)?;
-            if let Some(message) = naming::describe_stop(&outcome, &program, setup) {
-                bail!("with seed {}, {message}", setup.seed);
-            }
-            Ok(trial(setup, &outcome))
-        })?);
-        let scaling = cut_short.is_none().then(|| {
-            let run = |job: &Job| run_to_end(job, &description);
-            placements.compare(&unplaced, &outcome, run, trial)
-        });
-        let scaling = scaling.transpose()?.flatten();
-        let misleading = scaling
-            .iter()
-            .flat_map(|scaling| placements.warning(&unplaced, &outcome, scaling));
-        let misleading = Vec::from_iter(misleading);
-        let locks = locks::list(&outcome, &program)?;
-        let padded_setup = self.pad.setup(&setup, &outcome, &program)?;
-        line_names::name_all(&mut outcome, &program)?;
-        let padded = padded_setup.filter(|_| cut_short.is_none()).map(|setup| {
-            let mut after = run_once(&launch, &setup, Stdout::Dropped)?;
-            if let Some(message) = naming::describe_stop(&after, &program, &setup) {
-                bail!("with --pad, {message}");
-            }
-            line_names::name_all(&mut after, &program)?;
-            Ok(Prediction::new(&self.pad.fields, &outcome, &after))
-        });
-        let padded = padded.transpose()?;
+    /// The result of one run, with names for its addresses.
+    fn document(
+        &self,
+        job: &Job,
+        mut outcome: Outcome,
+        machine: Machine,
+        description: &Description,
+    ) -> Result<ModelledRun> {
+        let cut_short = naming::describe_stop(&outcome, &job.program, &job.setup);
+        let trials = vec![trial(&job.setup, &outcome)];
         for_each_part(&mut outcome, |outcome| {
             if self.save.is_none() {
                 // Only `lines --all` shows the others, and their names can take megabytes.
                 keep_contended(&mut outcome.lines, outcome.threads.len());
                 outcome.lines.lines.truncate(UNSAVED_LINES);
             }
-            naming::name_all(outcome, &program)
+            naming::name_all(outcome, &job.program)
         })?;
-
         let reports = outcome
             .documents
             .iter()
@@ -191,14 +210,13 @@ impl Model {
             .flatten();
         let warnings = unshown
             .chain(cut_short.clone())
-            .chain(misleading)
             .chain(outcome.facts.was_woken_from_outside.then(|| OUTSIDE.into()))
             .chain((!outcome.is_repeatable).then(|| UNREPEATABLE.into()))
             .collect();
-        let mut run = ModelledRun {
+        Ok(ModelledRun {
             kind: ModelledRun::KIND.into(),
             version: ModelledRun::VERSION,
-            command: [program.name.clone()]
+            command: [job.program.name.clone()]
                 .into_iter()
                 .chain(self.words())
                 .collect(),
@@ -211,21 +229,22 @@ impl Model {
             blocks: outcome.blocks,
             parts: outcome.parts,
             scope: String::new(),
-            locks,
-            scaling,
-            padded,
+            phase: None,
+            locks: Default::default(),
+            scaling: None,
+            padded: None,
             is_cut_short: cut_short.is_some(),
             real: Vec::new(),
-            costs: setup.costs,
-            cost_source: self.settings.cost_source(&description),
+            costs: job.setup.costs.clone(),
+            cost_source: self.settings.cost_source(description),
             machine,
             source: Source::Modelled,
             warnings,
             is_live,
-        };
-        if self.real && cut_short.is_none() {
-            run.real = run.beside(&real::run(&self.target.find()?.build_real()?, &arguments)?);
-        }
+        })
+    }
+
+    fn save_and_show(&self, run: ModelledRun, output: &Output) -> Result<()> {
         if let Some(path) = &self.save {
             write_whole(path, |file| {
                 let mut file = BufWriter::new(file);
@@ -233,6 +252,7 @@ impl Model {
                 file.flush()
             })?;
         }
+        let is_live = run.is_live;
         if is_live {
             // A blank line separates the summary from the program's own output.
             let _ = writeln!(std::io::stderr());
@@ -248,7 +268,6 @@ impl Model {
                 "add --real to run the real build too, and to estimate its DRAM bandwidth",
             );
         }
-        ensure!(cut_short.is_none(), "the program did not run to its end");
         Ok(())
     }
 
@@ -291,62 +310,5 @@ impl Model {
                     .map(|word| word.to_string_lossy().into()),
             ),
         }
-    }
-
-    /// What `--seeds` adds to the first run.
-    fn further_setups(&self, first: &Setup) -> impl Iterator<Item = Setup> {
-        let seeds = (0..self.seeds.unwrap_or(0)).map(|n| first.seed.wrapping_add(n.into()));
-        let all = seeds.flat_map(|seed| [(seed, Overlap::None), (seed, Overlap::Full)]);
-        all.filter(|&pair| pair != (first.seed, first.overlap))
-            .map(|(seed, overlap)| Setup {
-                seed,
-                overlap,
-                in_detail: false,
-                ..first.clone()
-            })
-    }
-}
-
-/// Runs the program. A run that reached `--max-cycles` still has figures, but one that hung is an
-/// error.
-fn run_once(launch: &Launch, setup: &Setup, stdout: Stdout) -> Result<Outcome> {
-    let outcome = launch.run(setup, stdout)?.into_result(launch.program)?;
-    for waiter in naming::describe_waiters(&outcome, launch.program) {
-        tell("note", &waiter);
-    }
-    if !matches!(outcome.stop, Some(Stop::Limit))
-        && let Some(message) = naming::describe_stop(&outcome, launch.program, setup)
-    {
-        bail!(message);
-    }
-    Ok(outcome)
-}
-
-/// Runs a job with no input or output. It is an error if that is cut short.
-fn run_to_end(job: &Job, description: &Description) -> Result<Outcome> {
-    let launch = Launch {
-        program: &job.program,
-        arguments: &job.arguments,
-        description,
-    };
-    let outcome = run_once(&launch, &job.setup, Stdout::Dropped)?;
-    match naming::describe_stop(&outcome, &job.program, &job.setup) {
-        Some(message) => bail!(message),
-        None => Ok(outcome),
-    }
-}
-
-fn trial(setup: &Setup, outcome: &Outcome) -> Trial {
-    let counts = || outcome.threads.iter().map(|thread| &thread.counts);
-    let parts = outcome.parts.iter().map(|part| part.cache.dram_bytes());
-    Trial {
-        seed: setup.seed,
-        load_overlap: setup.overlap,
-        elapsed_cycles: outcome.elapsed_cycles,
-        local_transfers: counts().map(|counts| counts.local_transfers).sum(),
-        remote_transfers: counts().map(|counts| counts.remote_transfers).sum(),
-        dram_bytes: parts
-            .reduce(u64::saturating_add)
-            .unwrap_or(outcome.cache.dram_bytes()),
     }
 }

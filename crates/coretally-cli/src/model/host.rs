@@ -8,14 +8,11 @@ use coretally::Machine;
 use coretally_files::write_whole;
 
 use super::embedded::{cache_folder, hash};
-use crate::calibration;
+use crate::calibration::{self, DISTURBED};
 use crate::documents::calibration::Calibration;
 use crate::input::machine::{Description, MachineFile, is_host, load_described};
 use crate::input::saved::Saved;
 use crate::output::tell;
-
-/// The code of the warning that other work took a worker's CPU.
-const DISTURBED: &str = "waited-for-cpu";
 
 /// Loads any machine. The host is measured first, unless that has been done before.
 pub(crate) fn load(text: &str) -> Result<(Machine, Description)> {

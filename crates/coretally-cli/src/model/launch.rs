@@ -29,7 +29,7 @@ const ARENAS_PER_CPU: usize = 8;
 pub(crate) enum Stdout {
     Kept,
     ToStderr,
-    /// The program gets no standard input either.
+    /// It gets the standard input only if that is a file.
     Dropped,
 }
 
@@ -60,7 +60,9 @@ impl Launch<'_> {
         match stdout {
             Stdout::Kept => &mut command,
             Stdout::ToStderr => command.stdout(io::stderr()),
-            Stdout::Dropped => command.stdout(Stdio::null()).stdin(Stdio::null()),
+            Stdout::Dropped => command
+                .stdout(Stdio::null())
+                .stdin(input_again().map_or(Stdio::null(), Stdio::from)),
         };
         let status = command
             .status()
@@ -107,6 +109,13 @@ impl Launch<'_> {
         };
         Ok(variables)
     }
+}
+
+/// The standard input from its start, if that is a file.
+pub(crate) fn input_again() -> Option<fs::File> {
+    let path = "/proc/self/fd/0";
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    fs::File::open(path).ok()
 }
 
 /// Gives the main thread's stack the same addresses from any shell. An even number of variables

@@ -10,6 +10,7 @@ use coretally::Machine;
 
 use super::cargo::Program;
 use super::harness;
+use super::launch::input_again;
 use super::temp_folder::TempFolder;
 use crate::documents::model::RealRun;
 use crate::failure::wrong_usage;
@@ -25,14 +26,15 @@ pub(crate) fn check(modelled: &Machine) -> Result<()> {
     }
 }
 
-/// The modelled run has had the standard input and output, so this one gets neither.
+/// The modelled run has shown the standard output, so this one's is dropped.
 pub(crate) fn run(program: &Program, arguments: &[OsString]) -> Result<RealRun> {
     let folder = TempFolder::new().context("cannot make a temporary folder; set TMPDIR")?;
     let mut command = harness::command(program, arguments);
     command.envs(program.variables.iter().cloned());
     command.env("CORETALLY_SAVE", folder.path());
+    let input = input_again().map_or(Stdio::null(), Stdio::from);
     let start = Instant::now();
-    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).status();
+    let status = command.stdin(input).stdout(Stdio::null()).status();
     let seconds = start.elapsed().as_secs_f64();
     let status = status.with_context(|| format!("cannot run {}", program.path.display()))?;
     ensure!(

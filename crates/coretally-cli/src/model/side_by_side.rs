@@ -1,5 +1,6 @@
 //! Runs independent jobs on all of this machine's CPUs.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
@@ -8,8 +9,10 @@ use anyhow::Result;
 /// A modelled run can take most of a gigabyte, so a large machine does not get one on every CPU.
 const MAX_JOBS: usize = 8;
 
-/// Calls `work` for each item, and returns the results in the items' order. After a failure no
-/// further item is started, and the error is that of the first item that failed.
+/// Calls `work` for each item, and returns the results in the items' order, or the first error.
+///
+/// Copies of a program may want the same port or file. So after a failure, the items that have no
+/// result yet are run one at a time.
 pub(crate) fn side_by_side<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
@@ -23,7 +26,7 @@ pub(crate) fn side_by_side<T: Sync, R: Send>(
         Some((position, result))
     };
     let cpus = thread::available_parallelism().map_or(1, usize::from);
-    let mut results: Vec<_> = thread::scope(|scope| {
+    let mut results: BTreeMap<_, _> = thread::scope(|scope| {
         let start = |_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(run_one)));
         let threads = Vec::from_iter((0..cpus.min(MAX_JOBS).min(items.len())).map(start));
         let joined = threads.into_iter().map(|thread| thread.join());
@@ -31,8 +34,11 @@ pub(crate) fn side_by_side<T: Sync, R: Send>(
             .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     });
-    results.sort_by_key(|&(position, _)| position);
-    results.into_iter().map(|(_, result)| result).collect()
+    let result = |(position, item)| match results.remove(&position) {
+        Some(Ok(result)) => Ok(result),
+        _ => work(item),
+    };
+    items.iter().enumerate().map(result).collect()
 }
 
 #[cfg(test)]
@@ -50,5 +56,16 @@ mod tests {
             Ok(())
         });
         assert_eq!(failing.unwrap_err().to_string(), "700");
+    }
+
+    #[test]
+    fn items_that_cannot_run_together_run_in_turn() {
+        let port = std::sync::Mutex::new(());
+        let listen = |&item: &u32| {
+            let _held = port.try_lock().map_err(|_| anyhow::anyhow!("in use"))?;
+            thread::sleep(std::time::Duration::from_millis(5));
+            Ok(item)
+        };
+        assert_eq!(side_by_side(&[1, 2, 3], listen).unwrap(), [1, 2, 3]);
     }
 }

@@ -133,3 +133,11 @@ extern "C" fn coretally_v1_window(phase: u64) {
         sim.set_window((phase as usize).checked_sub(1));
     }
 }
+
+/// Adds the ops of a window that has closed to those of its phase.
+#[unsafe(no_mangle)]
+extern "C" fn coretally_v1_ops(phase: u64, ops: u64) {
+    if let Some((mut sim, phase)) = enter().zip((phase as usize).checked_sub(1)) {
+        sim.parts.add_ops(phase, ops);
+    }
+}

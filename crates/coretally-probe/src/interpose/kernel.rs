@@ -24,6 +24,7 @@ pub(super) unsafe fn call(number: i64, arguments: Arguments) -> i64 {
         (number, answer)
         && let Some(mut sim) = enter()
     {
+        sim.facts.has_read_input |= arguments[0] == libc::STDIN_FILENO as u64;
         let length = arguments[2].min(length as u64);
         pages::filled(&mut sim, arguments[1]..arguments[1] + length);
     }

@@ -87,6 +87,7 @@ impl Simulator {
         Part {
             phase: None,
             arm: None,
+            ops: 0,
             skipped_accesses: 0,
             threads,
             routines: self

@@ -39,6 +39,7 @@ pub(crate) struct Parts {
 struct Part {
     arm: Option<usize>,
     phase: Option<String>,
+    ops: u64,
     threads: BTreeMap<Tid, ThreadOutcome>,
     /// The cores that each of them ran on.
     cores: BTreeSet<(Tid, CoreId)>,
@@ -71,6 +72,7 @@ impl Part {
         Self {
             arm,
             phase: phase.map(Into::into),
+            ops: 0,
             threads: BTreeMap::new(),
             cores: BTreeSet::new(),
             caches: SavedCounts::default(),
@@ -105,6 +107,12 @@ impl Parts {
     pub(crate) fn add_arm(&mut self, name: &str) -> usize {
         self.arms.push(name.into());
         self.arms.len()
+    }
+
+    pub(crate) fn add_ops(&mut self, part: usize, ops: u64) {
+        if let Some(part) = self.all.get_mut(part).filter(|part| part.phase.is_some()) {
+            part.ops = part.ops.saturating_add(ops);
+        }
     }
 
     pub(crate) fn start_round(&mut self, arm: usize, is_timed: bool) {
@@ -245,6 +253,7 @@ impl Simulator {
             let (threads, cores) = (take(&mut part.threads), take(&mut part.cores));
             protocol::Part {
                 phase: part.phase.take(),
+                ops: part.ops,
                 arm: part.arm.map(|arm| arms[arm - 1].clone()),
                 ..self.finish_part(threads.into_values().collect(), cores)
             }

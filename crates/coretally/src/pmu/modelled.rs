@@ -45,6 +45,10 @@ impl ModelledCounters {
         self.model.set_phase([self.phase, 0][end]);
     }
 
+    pub(crate) fn announce_ops(&self, ops: u64) {
+        self.model.add_ops(self.phase, ops);
+    }
+
     pub(crate) fn readings(&self) -> Vec<EventReading> {
         readings(&self.events, &self.window())
     }

@@ -31,6 +31,7 @@ struct Parts {
     round: extern "C" fn(u64, bool),
     phase: Register,
     window: extern "C" fn(u64),
+    ops: extern "C" fn(u64, u64),
 }
 
 /// Whether this process runs on a modelled machine.
@@ -62,6 +63,7 @@ impl Model {
                     round: function(c"coretally_v1_round")?,
                     phase: function(c"coretally_v1_phase")?,
                     window: function(c"coretally_v1_window")?,
+                    ops: function(c"coretally_v1_ops")?,
                 })
             };
             Self {
@@ -166,6 +168,10 @@ impl Model {
         // SAFETY: it reads that many bytes.
         let add = |parts: &Parts| unsafe { (parts.phase)(name.as_ptr(), name.len()) };
         self.parts.as_ref().map_or(0, add)
+    }
+
+    pub(crate) fn add_ops(&self, phase: u64, ops: u64) {
+        self.parts.iter().for_each(|parts| (parts.ops)(phase, ops));
     }
 
     /// Counts what the calling thread does from now on towards this phase. 0 is set-up.

@@ -1,11 +1,11 @@
-//! The figures by which `diff` compares modelled runs: the totals, and each field's.
+//! The figures by which `diff` compares modelled runs: each phase's totals, and each field's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use coretally::{Figure, Machine, Source, Warning};
 use coretally_core::text::Outline;
-use coretally_model::views::lines::FieldTotals;
+use coretally_model::views::lines::{FieldTotals, LinesReport};
 use serde_json::to_value;
 
 use crate::documents::measured::{Figures, Measured, Subject};
@@ -33,16 +33,68 @@ const COLUMNS: [Column; 3] = [
 /// A modelled run, with what the other runs of the comparison decide about it.
 pub(crate) struct Contention {
     run: ModelledRun,
-    /// What its counts are divided by, if every run has ops. Faster code does more in a phase.
-    ops: Option<f64>,
-    /// All of these are divided already.
+    /// Whether every run has ops. Faster code does more in a phase, and must not fail for that.
+    is_per_op: bool,
+    phases: Vec<PhaseSharing>,
+    warnings: Vec<Warning>,
+}
+
+/// The sharing in one phase, or in all of a run that has none.
+struct PhaseSharing {
+    name: Option<String>,
+    /// These are divided by the phase's ops, if it has any.
     whole: FieldTotals,
     fields: Fields,
+    /// The transfers that merely starting its threads can cause.
+    start_up: f64,
     /// The fields to compare.
     compared: Vec<String>,
     /// What was allowed for the fields that the new run lacks. They may only have been renamed.
     gone: FieldTotals,
-    warnings: Vec<Warning>,
+}
+
+impl PhaseSharing {
+    fn new(name: Option<String>, ops: f64, lines: &LinesReport, threads: usize) -> Self {
+        let factor = ops.max(1.0).recip();
+        let SharingTotals { whole, fields } = SharingTotals::of(&[lines], factor);
+        Self {
+            name,
+            whole,
+            fields,
+            start_up: contended_from(threads) as f64 * factor,
+            compared: Vec::new(),
+            gone: FieldTotals::default(),
+        }
+    }
+
+    fn field(&self, name: &str) -> FieldTotals {
+        self.fields.get(name).copied().unwrap_or_default()
+    }
+
+    /// A change that is no larger than this means nothing.
+    fn noise(&self) -> f64 {
+        let reloads = self.whole.true_sharing + self.whole.false_sharing;
+        self.start_up + MARGIN * self.whole.transfers.max(reloads)
+    }
+
+    /// What `diff` calls a field, or all data.
+    fn subject(&self, field: Option<&str>) -> String {
+        match (&self.name, field) {
+            (Some(phase), Some(field)) => format!("{phase}/{field}"),
+            (Some(phase), None) => phase.clone(),
+            (None, field) => field.unwrap_or(WHOLE).into(),
+        }
+    }
+
+    fn allowance_for_renaming(&self, new: &Self, threshold: f64) -> FieldTotals {
+        let mut gone = FieldTotals::default();
+        for (name, &field) in &self.fields {
+            if !new.fields.contains_key(name) {
+                gone.add(field, 1.0 + threshold);
+            }
+        }
+        gone
+    }
 }
 
 impl Contention {
@@ -50,38 +102,45 @@ impl Contention {
     pub(crate) fn of_both(sides: [Vec<ModelledRun>; 2], threshold: f64) -> Result<[Vec<Self>; 2]> {
         let all = || sides.iter().flatten();
         all().try_for_each(|run| check_alike(&sides[0][0], run))?;
-        let has_ops = all().all(|run| ops(run) > 0.0);
+        let is_per_op = all().all(|run| !run.phases().is_empty() || ops(run) > 0.0);
         let mut sides =
-            sides.map(|runs| Vec::from_iter(runs.into_iter().map(|run| Self::new(run, has_ops))));
+            sides.map(|runs| Vec::from_iter(runs.into_iter().map(|run| Self::new(run, is_per_op))));
 
-        let (old, new) = (&sides[0][0], &sides[1][0]);
-        let mut gone = FieldTotals::default();
-        for (_, field) in old
-            .fields
-            .iter()
-            .filter(|(name, _)| !new.fields.contains_key(*name))
-        {
-            gone.add(*field, 1.0 + threshold);
-        }
-        let compared = worth_comparing(old, new, threshold);
-        for run in sides.iter_mut().flatten() {
-            (run.compared, run.gone) = (compared.clone(), gone);
+        let decide = |old: &PhaseSharing| {
+            let new = sides[1][0].phases.iter().find(|new| new.name == old.name)?;
+            let gone = old.allowance_for_renaming(new, threshold);
+            Some((
+                old.name.clone(),
+                (worth_comparing(old, new, threshold), gone),
+            ))
+        };
+        let decided = BTreeMap::from_iter(sides[0][0].phases.iter().filter_map(decide));
+        for phase in sides.iter_mut().flatten().flat_map(|run| &mut run.phases) {
+            (phase.compared, phase.gone) = decided.get(&phase.name).cloned().unwrap_or_default();
         }
         Ok(sides)
     }
 
-    fn new(run: ModelledRun, has_ops: bool) -> Self {
-        let ops = has_ops.then(|| ops(&run));
-        let SharingTotals { whole, fields } =
-            SharingTotals::of(&run.lines, &run.parts, ops.map_or(1.0, f64::recip));
+    fn new(run: ModelledRun, is_per_op: bool) -> Self {
+        let divisor = |ops: f64| if is_per_op { ops } else { 1.0 };
+        let phase = |(name, ops, lines, threads): (String, u64, _, _)| {
+            PhaseSharing::new(Some(name), divisor(ops as f64), lines, threads)
+        };
+        let mut phases = Vec::from_iter(run.phases().into_iter().map(phase));
+        if phases.is_empty() {
+            let threads = run.threads.len();
+            phases.push(PhaseSharing::new(
+                None,
+                divisor(ops(&run)),
+                &run.lines,
+                threads,
+            ));
+        }
         let warning = |text: &String| Warning::new("modelled-run", text.clone());
         Self {
-            whole,
-            fields,
-            compared: Vec::new(),
-            gone: FieldTotals::default(),
+            phases,
             warnings: run.warnings.iter().map(warning).collect(),
-            ops,
+            is_per_op,
             run,
         }
     }
@@ -93,21 +152,10 @@ impl Contention {
         self.run.add_contention(outline);
     }
 
-    fn field(&self, name: &str) -> FieldTotals {
-        self.fields.get(name).copied().unwrap_or_default()
-    }
-
-    /// A change that is no larger than this means nothing.
-    fn noise(&self) -> f64 {
-        let start_up = contended_from(self.run.threads.len()) as f64 / self.ops.unwrap_or(1.0);
-        let reloads = self.whole.true_sharing + self.whole.false_sharing;
-        start_up + MARGIN * self.whole.transfers.max(reloads)
-    }
-
     fn figure(&self, name: &str, value: f64) -> (String, Figure) {
-        let (name, value) = match self.ops {
-            Some(_) => (format!("{name}{PER_OP}"), value),
-            None => (name.into(), value.round()),
+        let (name, value) = match self.is_per_op {
+            true => (format!("{name}{PER_OP}"), value),
+            false => (name.into(), value.round()),
         };
         (name, Figure::new(value, Source::Modelled))
     }
@@ -120,7 +168,7 @@ impl Contention {
 }
 
 /// The fields that changed by more than noise, with the largest rise past the threshold first.
-fn worth_comparing(old: &Contention, new: &Contention, threshold: f64) -> Vec<String> {
+fn worth_comparing(old: &PhaseSharing, new: &PhaseSharing, threshold: f64) -> Vec<String> {
     let names = BTreeSet::from_iter(old.fields.keys().chain(new.fields.keys()));
     let values = |name: &str| COLUMNS.map(|(_, of)| (of(&old.field(name)), of(&new.field(name))));
     let has_changed = |name: &&String| {
@@ -138,7 +186,11 @@ fn worth_comparing(old: &Contention, new: &Contention, threshold: f64) -> Vec<St
     names
 }
 
+/// The ops of a run whose phases were not kept apart, as with the library of release 0.1.0.
 fn ops(run: &ModelledRun) -> f64 {
+    if !run.scope.is_empty() {
+        return 0.0;
+    }
     let each = rates::of_each_subject(&run.reports, "ops");
     each.iter().map(|(_, ops)| ops).sum()
 }
@@ -153,19 +205,20 @@ fn check_alike(one: &ModelledRun, other: &ModelledRun) -> Result<()> {
     ensure!(
         to_value(&one.costs)? == to_value(&other.costs)?,
         "cannot compare runs with different costs; make both with the same --machine and --costs, \
-         and the same release of coretally"
+         and the same release of coretally. The costs of `host` change whenever it is measured, so \
+         save it with `coretally calibrate -o FILE`, and give that file to --machine"
     );
     Ok(())
 }
 
 impl Measured for Contention {
-    const SUBJECT: &'static str = "field";
+    const SUBJECT: &'static str = "phase or field";
     const MAIN_FIGURE: &'static str = "transfers,false_sharing";
 
     fn main_figures(&self) -> &'static str {
-        match self.ops {
-            Some(_) => "transfers_per_op,false_sharing_per_op",
-            None => Self::MAIN_FIGURE,
+        match self.is_per_op {
+            true => "transfers_per_op,false_sharing_per_op",
+            false => Self::MAIN_FIGURE,
         }
     }
 
@@ -192,32 +245,39 @@ impl Measured for Contention {
     }
 
     fn subjects(&self, _: &[&str]) -> Vec<Subject> {
-        let mut figures = self.figures(&self.whole);
-        // A trial's figures include the set-up, so they are not given for each op.
-        let trial = self.run.trials.first().filter(|_| self.ops.is_none());
-        figures.extend(trial.into_iter().flat_map(|trial| {
-            [
-                ("dram_bytes", trial.dram_bytes),
-                ("elapsed_cycles", trial.elapsed_cycles),
-            ]
-            .map(|(name, count)| self.figure(name, count as f64))
-        }));
-        let field = |name: &String| Subject::new(name.clone(), self.figures(&self.field(name)));
-        let fields = self.compared.iter().map(field);
-        [Subject::new(WHOLE.into(), figures)]
-            .into_iter()
-            .chain(fields)
-            .collect()
+        let mut subjects = Vec::new();
+        for phase in &self.phases {
+            let mut figures = self.figures(&phase.whole);
+            // A trial's figures include the set-up, so they are not given for each op.
+            if let Some(trial) = self.run.trials.first().filter(|_| !self.is_per_op) {
+                figures.push(self.figure("dram_bytes", trial.dram_bytes as f64));
+                figures.push(self.figure("elapsed_cycles", trial.elapsed_cycles as f64));
+            }
+            subjects.push(Subject::new(phase.subject(None), figures));
+            subjects.extend(phase.compared.iter().map(|field| {
+                Subject::new(
+                    phase.subject(Some(field)),
+                    self.figures(&phase.field(field)),
+                )
+            }));
+        }
+        subjects
     }
 
     fn margin(&self, subject: &str, figure: &str) -> f64 {
         let figure = figure.strip_suffix(PER_OP).unwrap_or(figure);
-        let is_new = subject != WHOLE && !self.fields.contains_key(subject);
-        match COLUMNS.iter().find(|(name, _)| *name == figure) {
-            Some((_, of)) if is_new => self.noise() + of(&self.gone),
-            Some(_) => self.noise(),
-            None => 0.0,
-        }
+        let Some((_, of)) = COLUMNS.iter().find(|(name, _)| *name == figure) else {
+            return 0.0;
+        };
+        let in_phase = |phase: &PhaseSharing| {
+            let fields = phase.compared.iter().map(|field| Some(&**field));
+            let field = fields
+                .chain([None])
+                .find(|&field| phase.subject(field) == subject)?;
+            let is_new = field.is_some_and(|field| !phase.fields.contains_key(field));
+            Some(phase.noise() + if is_new { of(&phase.gone) } else { 0.0 })
+        };
+        self.phases.iter().find_map(in_phase).unwrap_or(0.0)
     }
 
     fn warning_details(&self) -> &[Warning] {

@@ -58,6 +58,9 @@ pub(crate) struct ModelledRun {
     /// Which part this is, as a sentence, if one was chosen.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) scope: String,
+    /// The name and the ops of the phase that was chosen, if one was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) phase: Option<(String, u64)>,
     /// The locks that threads waited for in the whole run, with the longest waits first.
     #[serde(default)]
     pub(crate) locks: Vec<Lock>,

@@ -33,8 +33,10 @@ impl Totals {
             .documents
             .iter()
             .flat_map(|text| serde_json::from_str(text));
-        let SharingTotals { whole, fields } =
-            SharingTotals::of(&outcome.lines, &outcome.parts, 1.0);
+        let phases = outcome.parts.iter().filter(|part| part.phase.is_some());
+        let mut lines = Vec::from_iter(phases.map(|part| &part.lines));
+        lines.extend(lines.is_empty().then_some(&outcome.lines));
+        let SharingTotals { whole, fields } = SharingTotals::of(&lines, 1.0);
         let least = contended_from(outcome.threads.len()) as f64;
         let fields = fields
             .iter()

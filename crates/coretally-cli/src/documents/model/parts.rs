@@ -3,6 +3,7 @@
 use anyhow::Result;
 use coretally_core::text::{self, Outline, Table};
 use coretally_core::units::{count, counted};
+use coretally_model::views::lines::LinesReport;
 use coretally_probe::protocol::Part;
 
 use super::ModelledRun;
@@ -73,6 +74,16 @@ impl ModelledRun {
         }
     }
 
+    /// The name, the ops, the cache lines and the number of threads of each measured phase.
+    pub(crate) fn phases(&self) -> Vec<(String, u64, &LinesReport, usize)> {
+        let chosen = self.phase.clone();
+        let chosen = chosen.map(|(name, ops)| (name, ops, &self.lines, self.threads.len()));
+        let parts = self.parts.iter();
+        let all = parts
+            .filter_map(|part| Some((label(part)?, part.ops, &part.lines, part.threads.len())));
+        all.chain(chosen).collect()
+    }
+
     /// The run as if it had consisted of one part.
     fn only(&self, part: &Part) -> Self {
         let (scope, part) = (
@@ -81,6 +92,7 @@ impl ModelledRun {
             part.clone(),
         );
         Self {
+            phase: label(&part).map(|label| (label, part.ops)),
             threads: part.threads,
             lines: part.lines,
             cache: part.cache,
@@ -144,6 +156,12 @@ fn skipped(part: &Part) -> Option<String> {
 
 fn phase(part: &Part) -> &str {
     part.phase.as_deref().unwrap_or(SET_UP)
+}
+
+/// A phase's name in `diff`.
+fn label(part: &Part) -> Option<String> {
+    let arm = part.arm.as_ref().map(|arm| format!(" in {arm}"));
+    Some(part.phase.clone()? + &arm.unwrap_or_default())
 }
 
 fn title(part: &Part) -> String {

@@ -1,9 +1,8 @@
-//! The sharing of a run, added up over its measured phases, or over all of it if it has none.
+//! The sharing of a run's cache lines, in all and for each field.
 
 use std::collections::BTreeMap;
 
 use coretally_model::views::lines::{FieldTotals, LinesReport};
-use coretally_probe::protocol::Part;
 
 #[derive(Default)]
 pub(crate) struct SharingTotals {
@@ -12,19 +11,14 @@ pub(crate) struct SharingTotals {
 }
 
 impl SharingTotals {
-    /// Multiplies each count by `factor`.
-    pub(crate) fn of(whole: &LinesReport, parts: &[Part], factor: f64) -> Self {
-        let phases = parts
-            .iter()
-            .filter(|part| part.phase.is_some())
-            .map(|part| &part.lines);
+    /// Adds the reports up, and multiplies each count by `factor`.
+    pub(crate) fn of(reports: &[&LinesReport], factor: f64) -> Self {
         let mut totals = Self::default();
-        let has_none = phases.clone().next().is_none();
-        for report in phases.chain(has_none.then_some(whole)) {
-            totals.whole.add(
-                FieldTotals::new(report.summary.counts.transfers(), report.reloads()),
-                factor,
-            );
+        for report in reports {
+            let transfers = report.summary.counts.transfers();
+            totals
+                .whole
+                .add(FieldTotals::new(transfers, report.reloads()), factor);
             for (name, &field) in &report.by_field().fields {
                 totals
                     .fields

@@ -70,6 +70,40 @@ fn new_sharing_fails_by_default_and_is_named() {
     );
 }
 
+/// A run whose phases have these names and ops, and the cache lines of these runs.
+fn with_phases(phases: [(&str, u64, &Value); 2]) -> Value {
+    let mut run = phases[1].2.clone();
+    let part = |(name, ops, run): (&str, u64, &Value)| {
+        serde_json::json!({
+            "phase": name, "ops": ops, "skipped_accesses": 0,
+            "threads": run["threads"], "lines": run["lines"], "cache": run["cache"],
+        })
+    };
+    run["parts"] = phases.map(part).into();
+    run
+}
+
+#[test]
+fn each_phase_is_judged_by_its_own_ops() {
+    let [padded, shared] = ["padded", "arc"].map(|name| json("", &format!("sharing {name}")));
+    let run = |gets, puts| with_phases([("get", gets, &padded), ("put", puts, &shared)]);
+    let old = run(10_000_000, 100_000);
+    assert_eq!(failure("", &old, &run(5_000_000, 100_000)), None);
+    let errors = failure("", &old, &run(10_000_000, 50_000)).unwrap();
+    assert!(
+        errors.contains("transfers_per_op of \"put/Turnstile.") && !errors.contains("\"get"),
+        "{errors}"
+    );
+    assert_eq!(failure("--only get", &old, &run(10_000_000, 50_000)), None);
+
+    let only = |phase: &str| {
+        let file = saved(&old);
+        support::json(coretally(&format!("report --phase {phase}")).arg(file.path()))
+    };
+    assert_eq!(failure("", &only("put"), &old), None);
+    assert!(failure("", &only("put"), &only("get")).is_some());
+}
+
 #[test]
 fn a_run_that_could_have_no_contention_or_was_cut_short_does_not_pass() {
     let old = json("", "sharing padded");

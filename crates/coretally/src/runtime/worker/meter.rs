@@ -100,6 +100,13 @@ impl Meter {
         }
     }
 
+    /// Tells a modelled machine how many ops the window had.
+    pub(crate) fn end_phase(&self, ops: u64) {
+        self.modelled
+            .iter()
+            .for_each(|counts| counts.announce_ops(ops));
+    }
+
     /// Reads the stat blocks and regions. `heap` is what the user's code has counted.
     pub(crate) fn read_counts(&mut self, heap: HeapCounts) {
         self.blocks_before = read_blocks(heap);

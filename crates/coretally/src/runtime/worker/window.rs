@@ -186,6 +186,7 @@ impl Worker {
             let start_ns = state.started_ns + readings.first_op_ns;
             let end_ns = start_ns + readings.window_ns() + meter.paused_ns();
             profiled::window(&name, start_ns..end_ns, readings.ops);
+            meter.end_phase(readings.ops);
 
             let op_ns = readings.busy_ns() / readings.ops.max(1);
             self.measured.borrow_mut().push(Measured {
