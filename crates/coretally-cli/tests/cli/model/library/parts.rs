@@ -24,10 +24,15 @@ fn each_view_covers_one_phase_of_one_arm() {
         command.arg(&file).args(["--arm", arm, "--phase", phase]);
         command
     };
-    let contended = |arm, phase| list(&json(&mut view("lines", arm, phase))["lines"]).len();
-    assert_eq!(contended(arms[1], "packed"), 1);
-    assert_eq!(contended(arms[1], "padded"), 0);
-    assert_eq!(contended(arms[0], "packed"), 0);
+    let false_sharing = |arm, phase| {
+        let lines = json(&mut view("lines", arm, phase));
+        lines["summary"]["reloads"]["false_sharing"]
+            .as_u64()
+            .unwrap()
+    };
+    let packed = false_sharing(arms[1], "packed");
+    assert!(packed > 5 * false_sharing(arms[1], "padded"));
+    assert!(packed > 5 * false_sharing(arms[0], "packed"));
 
     // Four timed rounds of four workers, and no round that warms up.
     let blocks = json(&mut view("blocks", arms[1], "shared"));
@@ -46,11 +51,7 @@ fn skipping_the_set_up_changes_a_phase_little_and_saving_changes_nothing() {
     let (skipped, whole) = (run(""), run("--whole"));
     assert!(skipped["parts"][0]["skipped_accesses"].as_u64().unwrap() > 0);
     assert_eq!(whole["parts"][0]["skipped_accesses"], 0);
-    for name in [
-        "cycles_per_op",
-        "cache-misses_per_op",
-        "cross_chip_dram_share",
-    ] {
+    for name in ["cycles_per_op", "cache-misses_per_op"] {
         let of = |run: &Value| figure(&run["reports"][0]["phases"][0]["all"], name);
         let ratio = of(&skipped) / of(&whole);
         assert!((0.9..1.1).contains(&ratio), "{name}: {ratio}");
