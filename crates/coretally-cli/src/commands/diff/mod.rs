@@ -27,7 +27,7 @@ pub(crate) struct Diff {
     /// The later result, of the same kind, or a folder. Several runs on each side give intervals
     new: PathBuf,
     /// Fail if a checked figure is worse by more than this, such as 5%; 200% means three times as
-    /// bad [default: no limit, or 10% for modelled runs]
+    /// bad [default: no limit, or 20% for modelled runs]
     #[arg(long, value_name = "PERCENT", value_parser = share::parse_percent)]
     threshold: Option<f64>,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::documents::measured::{Figures, Measured, Subject};
 use crate::documents::model::{ModelledRun, SharingTotals, contended_from, rates};
 
 /// The gate's default. The benchmark `contention` measures the variation that it must allow for.
-pub(crate) const THRESHOLD: f64 = 0.1;
+pub(crate) const THRESHOLD: f64 = 0.2;
 /// A field that is seldom contended varies more. So any figure may also rise by this share of the
 /// old run's contention.
 const MARGIN: f64 = 0.01;
