@@ -179,11 +179,13 @@ fn kv() {
     };
     // Builds it.
     run("--size=64K --ops=1");
-    let (usual, small) = (run(""), run("--size=3200K"));
+    let seconds = run("").0;
+    // A set-up that is skipped adds nothing to the lines touched.
+    let (usual, small) = (run("--whole"), run("--whole --size=3200K"));
     row(
         "`kv` on 48 modelled cores",
         "the clock",
-        usual.0,
+        seconds,
         " s",
         Goal::AtMost(60.0),
     );

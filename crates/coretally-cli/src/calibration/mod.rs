@@ -48,7 +48,7 @@ impl Bench {
             .for_each(|warning| self.warn(warning));
     }
 
-    /// For a run whose workers take turns, and so would get warnings that don't apply.
+    /// For a run whose ops are empty or take turns on purpose, so that other warnings don't apply.
     fn note_if_disturbed(&mut self, report: &Report) {
         let all = report.warning_details().iter();
         all.filter(|warning| warning.code() == DISTURBED)

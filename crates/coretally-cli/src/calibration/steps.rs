@@ -30,7 +30,7 @@ pub(super) fn measure(
 ) -> Result<(Figure, BTreeMap<String, Figure>)> {
     bench.progress.stage("atomics, system calls and caches");
     let report = bench.on(&[&machine.cpus[0]])?.run(alone)?;
-    bench.note(&report);
+    bench.note_if_disturbed(&report);
     let phases = report.phases();
     let mut steps = BTreeMap::from_iter(phases.iter().map(|p| (p.name().into(), ns_per_op(p))));
     let (cycles, ns) = (phases[0].figure("cycles_per_op"), ns_per_op(&phases[0]));

@@ -4,7 +4,7 @@ use coretally::NodeId;
 use coretally_model::timing::{Costs, Route};
 
 const LINE_BYTES: f64 = 64.0;
-const CORE_TO_CORE: &str = "transfers were measured on this processor, by Nicolas Viennot's \
+const CORE_TO_CORE: &str = "transfers were measured on a real one of these, by Nicolas Viennot's \
     core-to-core-latency; DRAM, the caches and all other costs are guesses";
 
 pub(super) struct BuiltIn {
@@ -22,7 +22,7 @@ pub(super) const ALL: &[BuiltIn] = &[
         topology: "pack:8 [numa(memory=8589934592)] l3:1(size=5242880) l2:6(size=524288) \
                    l1d:1(size=65536) l1i:1(size=65536) core:1 pu:1",
         costs: opteron_48,
-        cost_source: "transfers, DRAM and the caches were measured on this machine, by MCTOP \
+        cost_source: "transfers, DRAM and the caches were measured on a real opteron-48, by MCTOP \
                       (Chatzopoulos and others, EuroSys 2017); atomics and system calls are guesses",
     },
     BuiltIn {

@@ -30,6 +30,10 @@ const SLOW_PATHS: [&str; 9] = [
 /// No locks are listed if their waits come to less than one part in this many of the time that
 /// threads ran. Starting threads causes some, and naming them takes a while.
 const NEGLIGIBLE_BELOW_ONE_IN: u64 = 1_000;
+/// Nor is a lock that each thread waited for at most once, unless that took longer than this.
+const BRIEF_BELOW_ONE_IN: u64 = 100;
+/// The module whose lock `std` takes when a thread starts or ends.
+const THREAD_LIST: &str = "::stack_overflow::thread_info::";
 
 /// The code of the slow paths, in order of address.
 pub(crate) fn slow_paths(program: &Program) -> Result<Vec<Range<u64>>> {
@@ -91,6 +95,9 @@ pub(crate) fn list(outcome: &Outcome, program: &Program) -> Result<Vec<Lock>> {
             waits: group.waits,
         }
     }));
+    // Each thread takes a lock of `std`'s as it starts.
+    let threads = outcome.threads.len() as u64;
+    locks.retain(|lock| lock.waits.waits > threads || lock.waits.cycles > ran / BRIEF_BELOW_ONE_IN);
     locks.sort_by_key(|lock| Reverse(lock.waits.cycles));
     Ok(locks)
 }
@@ -129,6 +136,9 @@ fn name(
         .symbol
         .filter(|_| owner.is_none());
     let name = match (typed, variable, caller) {
+        (_, Some(variable), _) if variable.contains(THREAD_LIST) => {
+            "(starting and ending threads)".into()
+        }
         // A static that is nothing but a lock says more by its own name than by its type's.
         (Some(typed), Some(variable), _) if path::steps(&typed).len() == 1 => {
             match variable.rsplit_once("::") {

@@ -106,15 +106,19 @@ impl Contention {
         let mut sides =
             sides.map(|runs| Vec::from_iter(runs.into_iter().map(|run| Self::new(run, is_per_op))));
 
-        let decide = |old: &PhaseSharing| {
-            let new = sides[1][0].phases.iter().find(|new| new.name == old.name)?;
-            let gone = old.allowance_for_renaming(new, threshold);
-            Some((
-                old.name.clone(),
-                (worth_comparing(old, new, threshold), gone),
-            ))
-        };
-        let decided = BTreeMap::from_iter(sides[0][0].phases.iter().filter_map(decide));
+        let [old, new] = sides.each_mut().map(|runs| &mut runs[0]);
+        let mut decided = BTreeMap::new();
+        for old in &mut old.phases {
+            if let Some(new) = new.phases.iter().find(|new| new.name == old.name) {
+                // The run with fewer ops has more of its start-up in each.
+                old.start_up = old.start_up.max(new.start_up);
+                let gone = old.allowance_for_renaming(new, threshold);
+                decided.insert(
+                    old.name.clone(),
+                    (worth_comparing(old, new, threshold), gone),
+                );
+            }
+        }
         for phase in sides.iter_mut().flatten().flat_map(|run| &mut run.phases) {
             (phase.compared, phase.gone) = decided.get(&phase.name).cloned().unwrap_or_default();
         }

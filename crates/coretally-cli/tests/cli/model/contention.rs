@@ -174,12 +174,22 @@ fn padding_shows_before_and_after_and_does_not_cure_true_sharing() {
 }
 
 #[test]
-fn an_unknown_field_is_refused_with_the_nearest_names() {
-    let mut command = model("--pad turnstile.lefft", "sharing static");
-    assert_fails(&mut command, 2, "the nearest names are: Turnstile.left, ");
-    assert_fails(
-        &mut model("--pad Turnstile", "sharing padded"),
-        2,
-        "cannot pad \"Turnstile\"",
-    );
+fn an_unknown_field_is_refused_with_the_nearest_names_and_the_run_is_kept() {
+    for (field, place, message) in [
+        (
+            "turnstile.lefft",
+            "static",
+            "the nearest names are: Turnstile.left, ",
+        ),
+        ("Turnstile", "padded", "cannot pad \"Turnstile\""),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let flags = format!("--pad {field} -o {}", file.path().display());
+        assert_fails(&mut model(&flags, &format!("sharing {place}")), 2, message);
+        assert!(
+            std::fs::read_to_string(&file)
+                .unwrap()
+                .contains("Contended lines")
+        );
+    }
 }

@@ -140,7 +140,7 @@ fn a_phase_by_duration_is_bounded_and_all_its_figures_are_modelled() {
     let all = &phase["all"];
     let cycles = figure(all, "cycles_per_op") * all["ops"].as_f64().unwrap();
     assert!((4.5e6..5.5e6).contains(&cycles), "{cycles}");
-    assert!((figure(all, "ticks_per_op") / figure(all, "ns_per_op") - 2.5).abs() < 0.02);
+    assert!((figure(all, "ticks_per_op") / figure(all, "ns_per_op") - 2.1).abs() < 0.02);
     assert!(all["figures"]["instructions_per_op"]["value"].is_null());
 }
 

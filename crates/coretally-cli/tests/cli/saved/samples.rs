@@ -35,7 +35,13 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
 
 #[test]
 fn every_kept_sample_still_gives_its_figures() {
-    let modelled = ["model-1", "model-1-compare", "model-1-run"];
+    let modelled = [
+        "model-1",
+        "model-1-compare",
+        "model-1-run",
+        "model-1-parts",
+        "machine-1",
+    ];
     for name in super::SAMPLES.iter().chain(&modelled) {
         let now = json(coretally("report").arg(sample_path(name)));
         assert_keeps(&now, &sample(name), name);
@@ -50,6 +56,8 @@ fn a_modelled_run_still_serves_every_view() {
         ("cache", "model-1", "chip 1 L1D"),
         ("routines", "model-1", "scenarios::sharing::count"),
         ("blocks", "model-1", "sharing.rs"),
+        ("lines --phase packed", "model-1-parts", "False sharing"),
+        ("topology --machine", "machine-1", "2 cores"),
         ("report", "model-1-run", "== read: "),
         ("report", "model-1-compare", "baseline"),
     ] {

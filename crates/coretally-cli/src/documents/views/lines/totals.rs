@@ -109,8 +109,8 @@ fn of_samples(samples: TimerSamples) -> String {
     );
     if concurrent < all / 2 {
         text += &format!(
-            " Only {} could be judged. That takes another thread that is running, and code that can \
-             be decoded.",
+            " Only {} could be judged, so the real shares may be much larger. Judging a sample \
+             takes another thread that is running, and code that can be decoded.",
             share_of(concurrent, all)
         );
     }
