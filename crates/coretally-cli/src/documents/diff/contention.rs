@@ -49,7 +49,8 @@ struct PhaseSharing {
     start_up: f64,
     /// The fields to compare.
     compared: Vec<String>,
-    /// What was allowed for the fields that the new run lacks. They may only have been renamed.
+    /// What the fields that fell have lost. It may only have moved to others: a field was renamed,
+    /// or the threads came in another order.
     gone: FieldTotals,
 }
 
@@ -86,12 +87,16 @@ impl PhaseSharing {
         }
     }
 
-    fn allowance_for_renaming(&self, new: &Self, threshold: f64) -> FieldTotals {
+    fn losses(&self, new: &Self, threshold: f64) -> FieldTotals {
         let mut gone = FieldTotals::default();
-        for (name, &field) in &self.fields {
-            if !new.fields.contains_key(name) {
-                gone.add(field, 1.0 + threshold);
-            }
+        for (name, old) in &self.fields {
+            let now = new.field(name);
+            let lost = FieldTotals {
+                transfers: (old.transfers - now.transfers).max(0.0),
+                true_sharing: (old.true_sharing - now.true_sharing).max(0.0),
+                false_sharing: (old.false_sharing - now.false_sharing).max(0.0),
+            };
+            gone.add(lost, 1.0 + threshold);
         }
         gone
     }
@@ -112,7 +117,7 @@ impl Contention {
             if let Some(new) = new.phases.iter().find(|new| new.name == old.name) {
                 // The run with fewer ops has more of its start-up in each.
                 old.start_up = old.start_up.max(new.start_up);
-                let gone = old.allowance_for_renaming(new, threshold);
+                let gone = old.losses(new, threshold);
                 decided.insert(
                     old.name.clone(),
                     (worth_comparing(old, new, threshold), gone),
@@ -278,8 +283,7 @@ impl Measured for Contention {
             let field = fields
                 .chain([None])
                 .find(|&field| phase.subject(field) == subject)?;
-            let is_new = field.is_some_and(|field| !phase.fields.contains_key(field));
-            Some(phase.noise() + if is_new { of(&phase.gone) } else { 0.0 })
+            Some(phase.noise() + field.map_or(0.0, |_| of(&phase.gone)))
         };
         self.phases.iter().find_map(in_phase).unwrap_or(0.0)
     }
