@@ -15,6 +15,8 @@ use crate::failure::wrong_usage;
 
 const NEAR_NAMES: usize = 5;
 
+// The doc comments of flags are `--help` texts, in which brackets are not links.
+#[allow(rustdoc::broken_intra_doc_links)]
 #[derive(clap::Args)]
 pub(crate) struct PadFlags {
     /// Also predict the gain from giving this field a cache line of its own, such as
