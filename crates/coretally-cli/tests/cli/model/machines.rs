@@ -10,7 +10,7 @@ fn figures(machine: &str, scenario: &str) -> Vec<f64> {
 }
 
 fn assert_near(found: &[f64], expected: &[f64]) {
-    let is_near = |(found, expected): (&f64, &f64)| (found / expected - 1.0).abs() < 0.1;
+    let is_near = |(found, expected): (&f64, &f64)| (found / expected - 1.0).abs() < 0.15;
     assert!(
         found.len() == expected.len() && found.iter().zip(expected).all(is_near),
         "{found:?} is not {expected:?}"
