@@ -173,6 +173,9 @@ impl Model {
             // limit.
             setup.max_cycles = self.settings.max_cycles.unwrap_or(u64::MAX);
         }
+        if self.real && self.settings.phase_cycles.is_none() {
+            setup.phase_cycles = setup.phase_cycles.max(real::phase_cycles(machine, &setup));
+        }
         TimedMachine::new(setup.machine.clone(), &setup.costs, setup.seed)
             .map_err(|cause| anyhow!("cannot model {}: {cause}", self.machine))?;
         Ok(setup)

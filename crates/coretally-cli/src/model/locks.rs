@@ -76,6 +76,9 @@ pub(crate) fn list(outcome: &Outcome, program: &Program) -> Result<Vec<Lock>> {
     Fields::with(&program.path, outcome.load_bias, owners, |fields| {
         for (site, waits) in &outcome.locks {
             let caller = caller(site, &mut names);
+            if caller.as_deref().is_some_and(is_in_library) {
+                continue;
+            }
             let key = name(site, owner(site), caller.as_deref(), fields, &mut names);
             let group = groups.entry(key).or_default();
             group.addresses.insert(site.address);
@@ -100,6 +103,12 @@ pub(crate) fn list(outcome: &Outcome, program: &Program) -> Result<Vec<Lock>> {
     locks.retain(|lock| lock.waits.waits > threads || lock.waits.cycles > ran / BRIEF_BELOW_ONE_IN);
     locks.sort_by_key(|lock| Reverse(lock.waits.cycles));
     Ok(locks)
+}
+
+/// The runtime's own locks are taken between phases, and are not the program's.
+fn is_in_library(source: &str) -> bool {
+    let registry = concat!("/coretally-", env!("CARGO_PKG_VERSION"), "/src/");
+    source.contains("/coretally/src/") || source.contains(registry)
 }
 
 /// The innermost source line of the user's own, or else that of the slow path's caller.

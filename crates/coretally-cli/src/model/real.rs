@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use coretally::Machine;
+use coretally_probe::protocol::Setup;
 
 use super::cargo::Program;
 use super::harness;
@@ -14,6 +15,10 @@ use super::launch::input_again;
 use super::temp_folder::TempFolder;
 use crate::documents::model::RealRun;
 use crate::failure::wrong_usage;
+
+const PASSES: f64 = 20.0;
+/// A tenth of the usual limit on a whole run.
+const MAX_PHASE_CYCLES: u64 = 2_000_000_000;
 
 /// Fails unless `modelled` is this machine. Another's caches would let other bytes through.
 pub(crate) fn check(modelled: &Machine) -> Result<()> {
@@ -24,6 +29,20 @@ pub(crate) fn check(modelled: &Machine) -> Result<()> {
             "--real runs the program on this machine, so it needs --machine host",
         )),
     }
+}
+
+/// A phase writes back the dirty lines that it finds in the caches, and leaves its own unwritten.
+/// For that to matter little, it must be long enough to stream through the caches many times.
+pub(crate) fn phase_cycles(machine: &Machine, setup: &Setup) -> u64 {
+    let bytes = machine.cache_bytes(&machine.cpus.iter().map(|cpu| cpu.id).collect());
+    let (lines, costs) = (
+        bytes / u64::from(setup.machine.hierarchy.line_size),
+        &setup.costs,
+    );
+    let cores_per_node = machine.core_count() as f64 / machine.nodes.len() as f64;
+    let per_line =
+        (costs.controller * cores_per_node).max(costs.local_dram / costs.misses_in_flight);
+    ((lines as f64 * per_line * PASSES) as u64).min(MAX_PHASE_CYCLES)
 }
 
 /// The modelled run has shown the standard output, so this one's is dropped.

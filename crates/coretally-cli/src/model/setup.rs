@@ -35,7 +35,7 @@ pub(crate) struct Settings {
     /// The cycles that the workers of a timed phase share between them; a round of a comparison
     /// gets a quarter [default: 100M]
     #[arg(long, global = true, value_name = "N", value_parser = parse_count)]
-    phase_cycles: Option<u64>,
+    pub(crate) phase_cycles: Option<u64>,
     /// Model all of a long set-up; by default, most of it only places pages and warms the caches
     #[arg(long, global = true)]
     whole: bool,

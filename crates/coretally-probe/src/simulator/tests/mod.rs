@@ -89,7 +89,7 @@ fn false_sharing_is_reported_with_the_allocation_that_holds_the_line() {
     sim.allocated(0x1000, 64, 7);
     sim.spawn();
     for offset in [0, 8].repeat(5) {
-        access(&mut sim, 0x1000 + offset, Store);
+        access(&mut sim, 0x1000 + offset, AccessKind::Atomic);
         switch(&mut sim);
     }
     let outcome = sim.outcome(None, 0, true);
