@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coretally::system::Cpu;
 use coretally::{Figure, Machine, NodeId};
+use coretally_core::units::GIB;
 use coretally_model::timing::{Costs, Route};
 
 use super::steps::neighbours;
 use crate::documents::calibration::{Distance, Measurements, MemoryPath};
 
-const GIB: f64 = (1u64 << 30) as f64;
 /// Nodes whose transfers differ by more than this factor are at different distances, whatever the
 /// firmware says.
 const DISTINCT: f64 = 1.07;

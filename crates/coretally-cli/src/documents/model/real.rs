@@ -1,16 +1,14 @@
 //! A real run of a modelled program, beside the modelled one.
 
-use coretally::{Comparison, Figure, Report, Source};
-use coretally_core::Kind;
+use coretally::{Figure, Source};
 use coretally_core::text::{Outline, Table};
-use coretally_core::units::{number, size, time};
+use coretally_core::units::{GIB, number, size, time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ModelledRun;
-use crate::documents::measured::{Measured, Subject};
+use super::{ModelledRun, rates};
+use crate::documents::measured::Subject;
 
-const GIB: f64 = (1u64 << 30) as f64;
 const RATE: &str = "ops_per_second";
 const BANDWIDTH: &str = "dram_gib_per_second";
 const METHOD: &str = "modelled bytes per op times the real rate";
@@ -67,7 +65,7 @@ impl ModelledRun {
             });
             return Vec::from_iter(whole);
         }
-        let mut reals = subjects(&real.reports);
+        let mut reals = rates::subjects(&real.reports, &[RATE]);
         let row = |modelled: Subject| {
             let real = reals.iter().position(|real| real.name == modelled.name);
             let missing = || Figure::unavailable("the real run saved no result of that name");
@@ -80,19 +78,9 @@ impl ModelledRun {
             let bytes = bandwidth.with_value(bytes.unwrap_or(f64::NAN));
             SideBySide::new(Some(modelled.name), real_rate, rate, bytes)
         };
-        subjects(&self.reports).into_iter().map(row).collect()
+        let modelled = rates::subjects(&self.reports, &[RATE, BANDWIDTH]);
+        modelled.into_iter().map(row).collect()
     }
-}
-
-fn subjects(reports: &[Value]) -> Vec<Subject> {
-    fn of<T: Measured + Kind>(report: &Value) -> Option<Vec<Subject>> {
-        let report = T::deserialize(Some(report).filter(|report| report["kind"] == T::KIND)?);
-        Some(report.ok()?.subjects(&[RATE, BANDWIDTH]))
-    }
-    let all = reports
-        .iter()
-        .flat_map(|r| of::<Report>(r).or_else(|| of::<Comparison>(r)));
-    all.flatten().filter(|subject| !subject.is_role).collect()
 }
 
 fn figure(subject: &Subject, name: &str) -> Figure {
