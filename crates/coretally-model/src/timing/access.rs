@@ -39,7 +39,7 @@ impl TimedMachine {
     /// Runs an access within one line. `grant` is what [`request`](Self::request) gave.
     pub fn access(&mut self, thread: &mut TimedThread, access: Access, grant: Grant) -> ServedBy {
         let (line, writes) = (self.line(access.address), access.kind.writes());
-        let mut found = Found::default();
+        let (mut found, now) = (Found::default(), thread.clock);
         if grant == Grant::Hit {
             let (loads, stores) = (u64::from(!writes), u64::from(writes));
             self.hierarchy.add_repeats(thread.caches, loads, stores);
@@ -50,10 +50,13 @@ impl TimedMachine {
         let served = found.served;
         thread.count(served);
 
-        let (start, latency) = self.fetch_time(thread, access.address, &found);
+        // A page fault has put this thread ahead of the others. If it joined a queue at that later
+        // time, they would wait for its fault too.
+        let (start, latency) = self.fetch_time(thread, access.address, now, &found);
+        let start = start + (thread.clock - now);
         while let Some(node) = self.hierarchy.memory.write_backs().pop() {
             let node = self.count_traffic(thread, node);
-            self.dram.write_back(node, thread.clock);
+            self.dram.write_back(node, now);
         }
         match grant {
             Grant::Queued(arrival) => thread.clock = thread.clock.max(arrival),
@@ -117,9 +120,10 @@ impl TimedMachine {
         &mut self,
         thread: &mut TimedThread,
         address: u64,
+        now: Time,
         found: &Found,
     ) -> (Time, Time) {
-        let (core, now) = (thread.place.core, thread.clock);
+        let core = thread.place.core;
         match (found.served, found.source) {
             (ServedBy::Cache { level: 1 | 2 }, _) => (now, Time::ZERO),
             (ServedBy::Dram { home, .. }, _) => {
@@ -181,35 +185,60 @@ mod tests {
     use crate::timing::{Costs, MachineSpec};
     use crate::{CoreId, ThreadId};
 
-    #[test]
-    fn lines_that_were_cleaned_are_not_written_back() {
+    fn machine() -> TimedMachine {
         let hierarchy = TwoLevel::default().spec().unwrap();
         let spec = MachineSpec {
             distances: vec![[(NodeId(0), 10)].into(); hierarchy.cores.len()],
             hierarchy,
         };
+        TimedMachine::new(spec, &Costs::default(), 0).unwrap()
+    }
+
+    fn thread_on(machine: &TimedMachine, core: u32) -> TimedThread {
+        let mut thread = TimedThread::default();
+        machine.assign_core(&mut thread, CoreId(core));
+        thread
+    }
+
+    fn run(machine: &mut TimedMachine, thread: &mut TimedThread, address: u64, kind: AccessKind) {
+        let access = Access {
+            place: thread.place,
+            thread: ThreadId { pid: 0, tid: 0 },
+            cpu: None,
+            pc: 0,
+            address,
+            size: 8,
+            kind,
+        };
+        machine.access(thread, access, Grant::Direct);
+    }
+
+    #[test]
+    fn a_page_fault_delays_no_other_thread() {
+        let (mut machine, costs) = (machine(), Costs::default());
+        let [mut faults, mut reads, mut earlier] = [0, 1, 2].map(|core| thread_on(&machine, core));
+        machine.place_page(&mut earlier, 1 << 20);
+        run(&mut machine, &mut faults, 0, AccessKind::Load);
+        run(&mut machine, &mut reads, 1 << 20, AccessKind::Load);
+        assert!(faults.clock > Time::from_cycles(costs.page_fault + 0.7 * costs.local_dram));
+        assert!(reads.clock < Time::from_cycles(1.3 * costs.local_dram));
+    }
+
+    #[test]
+    fn lines_that_were_cleaned_are_not_written_back() {
         let (written, read) = (4_096, 16 << 20);
         let traffic = |is_cleaned: bool| {
-            let mut machine = TimedMachine::new(spec.clone(), &Costs::default(), 0).unwrap();
-            let mut thread = TimedThread::default();
-            machine.assign_core(&mut thread, CoreId(0));
+            let mut machine = machine();
+            let mut thread = thread_on(&machine, 0);
             for address in (0..written + read).step_by(64) {
                 if is_cleaned && address == written {
                     machine.clean_caches();
                 }
-                let access = Access {
-                    place: thread.place,
-                    thread: ThreadId { pid: 0, tid: 0 },
-                    cpu: None,
-                    pc: 0,
-                    address,
-                    size: 8,
-                    kind: match address < written {
-                        true => AccessKind::Store,
-                        false => AccessKind::Load,
-                    },
+                let kind = match address < written {
+                    true => AccessKind::Store,
+                    false => AccessKind::Load,
                 };
-                machine.access(&mut thread, access, Grant::Direct);
+                run(&mut machine, &mut thread, address, kind);
             }
             thread.dram_bytes[0].1
         };

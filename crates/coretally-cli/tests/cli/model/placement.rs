@@ -48,7 +48,7 @@ fn several_counts_give_a_curve_in_every_format() {
     assert_eq!(column("threads_started"), [1.0, 4.0, 2.0]);
     let speedups = column("speedup");
     assert!(
-        speedups[0] == 1.0 && 1.3 < speedups[2] && speedups[2] < speedups[1],
+        speedups[0] == 1.0 && 1.7 < speedups[2] && 2.8 < speedups[1],
         "{speedups:?}"
     );
     assert_eq!(list(&run["threads"]).len(), 1 + 4);
