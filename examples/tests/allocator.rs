@@ -344,8 +344,6 @@ fn inputs_and_results_are_live_but_in_no_count() {
         });
         let report = report.unwrap();
         for (phase, per_op) in report.phases().iter().zip([1.0, 0.0, 0.0]) {
-            // On a busy machine, some of the other threads' work during a pause can be counted.
-            let phase = &phase.workers_only();
             assert_eq!(value(phase, "allocations_per_op"), per_op);
             assert_eq!(value(phase, "frees_per_op"), per_op);
             assert_eq!(phase.figure("gc_reuse").value().is_some(), per_op > 0.0);

@@ -8,7 +8,8 @@
 //! 4. All start the next stretch at the same moment.
 //!
 //! Neither wait is for ever, because the missing worker may itself be waiting for one that is
-//! paused, as the receiver on a channel does. The others then go on, and it joins them later.
+//! paused, as the receiver on a channel does. The others then go on, and it joins them later. If it
+//! then needs inputs, it first ends the stretch that they are in.
 
 use std::hint::spin_loop;
 use std::sync::Mutex;
@@ -85,17 +86,21 @@ impl Pauses {
     }
 
     /// Waits until all workers have left `stretch`, in which this one took `op_ns` for an op. One
-    /// of them calls `once`, with their number. Returns the longest time per op of any worker.
+    /// of them calls `once`, with their number. Returns the longest time per op of any worker, or
+    /// `None` if the others have already gone on.
     pub(crate) fn stop(
         &self,
         stretch: Window,
         op_ns: u64,
         is_open: &dyn Fn() -> bool,
         once: &dyn Fn(usize),
-    ) -> u64 {
+    ) -> Option<u64> {
         let mut state = lock(&self.state);
         state.slowest_op_ns[0] = state.slowest_op_ns[0].max(op_ns);
-        if self.is_current(stretch) && self.stopped.fetch_add(1, SeqCst) == 0 {
+        if stretch != self.current() {
+            return None;
+        }
+        if self.stopped.fetch_add(1, SeqCst) == 0 {
             state.paused_at_ns = now_ns();
         }
         let slowest_ns = state.slowest_op_ns[0].max(state.slowest_op_ns[1]);
@@ -106,7 +111,7 @@ impl Pauses {
             &|| self.stopped.load(SeqCst) >= self.members.load(SeqCst) || !is_open(),
             &|_| once(self.members.load(SeqCst)),
         );
-        slowest_ns
+        Some(slowest_ns)
     }
 
     /// Waits until all workers that stopped have their inputs, which took this one `making_ns`. One
@@ -120,7 +125,7 @@ impl Pauses {
     ) -> Window {
         let state = lock(&self.state);
         self.ready
-            .fetch_add(self.is_current(stretch).into(), SeqCst);
+            .fetch_add((stretch == self.current()).into(), SeqCst);
         drop(state);
         self.advance(
             2 * stretch.0 + 1,
@@ -137,14 +142,14 @@ impl Pauses {
                     .fetch_add(start_ns - state.paused_at_ns, SeqCst);
             },
         );
-        let next = Window(self.step.load(SeqCst) / 2);
+        let next = self.current();
         spin_until(self.start_ns.load(SeqCst));
         next
     }
 
-    /// False for a worker that is so late that the others have gone on without it.
-    fn is_current(&self, stretch: Window) -> bool {
-        self.step.load(SeqCst) / 2 == stretch.0
+    /// The stretch that is running, or that the present pause follows.
+    pub(crate) fn current(&self) -> Window {
+        Window(self.step.load(SeqCst) / 2)
     }
 
     /// Waits until `step` is over. The first worker to see that it may end calls `end`. The others
@@ -159,10 +164,12 @@ impl Pauses {
         let start = now_ns();
         while self.step.load(SeqCst) == step {
             let waited_ns = now_ns() - start;
-            if (is_complete() || waited_ns > timeout_ns)
+            let may_end = || is_complete() || waited_ns > timeout_ns;
+            if may_end()
                 && let Ok(mut state) = self.state.try_lock()
             {
-                if self.step.load(SeqCst) == step {
+                // A late worker may have stopped in the meantime.
+                if self.step.load(SeqCst) == step && may_end() {
                     end(&mut state);
                     self.step.store(step + 1, SeqCst);
                 }
@@ -228,5 +235,6 @@ mod tests {
         assert!(total_ns >= 2 * MIN_STOP_TIMEOUT_NS);
         assert_eq!((third, pause(FIRST)), (Window(9), Window(9)));
         assert_eq!(pauses.total_ns(), total_ns);
+        assert_eq!(pauses.stop(FIRST, 0, &|| true, &|_| ()), None);
     }
 }

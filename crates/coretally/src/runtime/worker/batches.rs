@@ -84,7 +84,7 @@ impl Batches {
 
     /// Ends the stretch, after `ops` in the whole window, and returns when the next has begun.
     pub(super) fn pause(&mut self, worker: &Worker, ops: u64, refill: Refill<'_>) {
-        let (state, stretch) = (&*worker.state, self.stretch);
+        let (state, mut stretch) = (&*worker.state, self.stretch);
         worker.meter.borrow_mut().stop(|| state.close(stretch));
         let is_open = || state.is_open(worker.window.get());
         worker.without_counting(|_| {
@@ -96,10 +96,19 @@ impl Batches {
                 |paused| lock(&state.shared).pause(&state.run, paused),
                 now_ns(),
             );
-            let slowest_op_ns = state.pauses.stop(stretch, op_ns as u64, &is_open, &pause);
-            if let Some(size) = &mut self.size {
-                size.adapt(op_ns, slowest_op_ns, now_ns() - start);
-            }
+            let stop = |stretch| state.pauses.stop(stretch, op_ns as u64, &is_open, &pause);
+            let mut stopped = stop(stretch);
+            let Some(size) = &mut self.size else { return };
+            let slowest_op_ns = loop {
+                match stopped {
+                    Some(slowest_op_ns) => break slowest_op_ns,
+                    // It is late, and may not make its inputs while the others are measured.
+                    None => stretch = state.pauses.current(),
+                }
+                state.close(stretch);
+                stopped = stop(stretch);
+            };
+            size.adapt(op_ns, slowest_op_ns, now_ns() - start);
         });
 
         let making_ns = match is_open() {

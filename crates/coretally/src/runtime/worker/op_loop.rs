@@ -273,7 +273,6 @@ impl<'w> OpLoop<'w> {
         let (worker, state) = (self.worker, &*self.worker.state);
         self.arrivals.iter_mut().for_each(Arrivals::end_wait);
         self.batches.stop(worker);
-        state.pauses.leave();
         if worker.added_ops.replace(Some(self.ops)).is_some() {
             let name = state.status(worker.index).phase.clone().unwrap_or_default();
             state.abandon(Error::worker(format!(
@@ -283,6 +282,8 @@ impl<'w> OpLoop<'w> {
         }
         let is_cut_short = self.ops < worker.op_limit.get();
         let declared = worker.end_window();
+        // Not earlier: while the shared meter counts a worker that does not pause, it can't pause.
+        state.pauses.leave();
         self.batches.clear(worker, refill);
         let outcome = Outcome {
             declared,
