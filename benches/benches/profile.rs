@@ -20,7 +20,7 @@ const PLANTED: [(&str, &str); 2] = [
     ("c", "globals sums spinlocks"),
 ];
 /// Cases with no false sharing, whose threads run at once.
-const INNOCENT: &str = "read-only one-counter one-mutex turns reused";
+const INNOCENT: &str = "read-only one-counter one-mutex turns quick-turns reused";
 /// Cases whose threads never work at once, with the CPUs that they are pinned to.
 const APART: [(&str, &str); 3] = [
     ("sleeping-turns", "compact"),

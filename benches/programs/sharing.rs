@@ -88,6 +88,17 @@ fn take_turns(gate: &Turnstile, turns_us: [u64; 2]) {
     });
 }
 
+/// The threads take turns by the clock, and each computes while it is the other's turn.
+fn spin_for_turns(gate: &Turnstile, turn_us: u128) {
+    let start = Instant::now();
+    run(
+        |thread, _| match start.elapsed().as_micros() / turn_us % 2 == thread as u128 {
+            true => (0..100).for_each(|_| gate.pass(thread)),
+            false => compute(500),
+        },
+    );
+}
+
 fn on_heap<T: Default>() -> &'static T {
     &Box::leak(Box::<Line<T>>::default()).0
 }
@@ -101,7 +112,7 @@ fn neighbours() -> [&'static Slot<AtomicU64>; 2] {
 }
 
 fn main() {
-    let (gate, start) = (on_heap::<Turnstile>(), Instant::now());
+    let gate = on_heap::<Turnstile>();
     let add = |slot: &Slot<AtomicU64>| _ = slot.0.fetch_add(1, Relaxed);
     match &*std::env::args().nth(1).unwrap() {
         "fields" => run(|thread, _| gate.pass(thread)),
@@ -158,12 +169,8 @@ fn main() {
             let lock = on_heap::<Mutex<[u64; 2]>>();
             run(|_, ops| lock.lock().unwrap()[ops as usize % 2] += 1);
         }
-        "turns" => run(
-            |thread, _| match start.elapsed().as_millis() as usize / 10 % 2 == thread {
-                true => (0..100).for_each(|_| gate.pass(thread)),
-                false => compute(500),
-            },
-        ),
+        "turns" => spin_for_turns(gate, 10_000),
+        "quick-turns" => spin_for_turns(gate, 1_300),
         "sleeping-turns" => take_turns(gate, [5000, 5000]),
         "short-turns" => take_turns(gate, [700, 100]),
         "reused" => {

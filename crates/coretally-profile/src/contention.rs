@@ -5,8 +5,11 @@
 //! 2. Threads that are both running may still use a line one after the other. Then a *pair* of
 //!    their samples, taken at nearly the same moment, seldom conflicts, although many in the window
 //!    do. So a line counts only if pairs conflict about as often as any other samples.
+//! 3. If the turns are shorter than a sampling period, most pairs span several turns. The closest
+//!    pairs do not, so a line does not count if clearly too few of those conflict.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 
 use coretally_core::CpuId;
 use coretally_trace::Registers;
@@ -26,6 +29,11 @@ const MAX_USES: usize = 256;
 const ENOUGH_EXPECTED: f64 = 4.0;
 /// The fewest conflicting pairs that are taken for more than chance.
 const LEAST_PAIRS: u64 = 2;
+/// The times between the samples of a close pair. In a still closer pair, one thread's interrupt
+/// has kept it from contending with the other.
+const CLOSE_NS: Range<u64> = 30_000..150_000;
+/// A count is clearly too low if it is this many standard deviations below the expected one.
+const CLEARLY: f64 = 2.5;
 /// A kind of sharing with less than one in this many of a line's samples is counted with the other.
 const MINOR_BELOW_ONE_IN: u64 = 10;
 /// An access is true sharing if at least one in this many of its conflicts is over its own bytes.
@@ -53,21 +61,46 @@ enum Overlaps {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Evidence {
-    /// How many pairs conflicted.
-    pairs: u64,
+struct Pairs {
+    conflicting: u64,
     /// How many would conflict if the threads used the line independently.
     expected: f64,
 }
 
-impl Evidence {
+impl Pairs {
     fn add(&mut self, other: Self) {
-        self.pairs += other.pairs;
+        self.conflicting += other.conflicting;
         self.expected += other.expected;
     }
 
+    fn are_few(self) -> bool {
+        (self.conflicting as f64) < self.expected / 2.0
+    }
+
+    /// The count follows a Poisson distribution.
+    fn are_clearly_few(self) -> bool {
+        self.are_few() && (self.conflicting as f64) < self.expected - CLEARLY * self.expected.sqrt()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    all: Pairs,
+    close: Pairs,
+}
+
+impl Evidence {
+    fn add(&mut self, other: Self) {
+        self.all.add(other.all);
+        self.close.add(other.close);
+    }
+
+    fn is_thin(self) -> bool {
+        self.all.expected < ENOUGH_EXPECTED
+    }
+
     fn is_simultaneous(self) -> bool {
-        self.pairs >= LEAST_PAIRS && self.pairs as f64 >= self.expected / 2.0
+        self.all.conflicting >= LEAST_PAIRS && !self.all.are_few() && !self.close.are_clearly_few()
     }
 }
 
@@ -177,7 +210,7 @@ impl Judge {
 
     pub(crate) fn finish(mut self) -> Verdicts {
         self.judge_until(u64::MAX);
-        let is_thin = |line: &LineTally| line.evidence().expected < ENOUGH_EXPECTED;
+        let is_thin = |line: &LineTally| line.evidence().is_thin();
         let mut pooled = FxHashMap::<Place, Evidence>::default();
         for (key, site) in self
             .lines
@@ -197,8 +230,7 @@ impl Judge {
                 true => pools.clone().flatten().any(|pool| pool.is_simultaneous()),
                 false => line.evidence().is_simultaneous(),
             };
-            let is_few =
-                |pool: Option<&Evidence>| pool.is_some_and(|pool| pool.expected < ENOUGH_EXPECTED);
+            let is_few = |pool: Option<&Evidence>| pool.is_some_and(|pool| pool.is_thin());
             if !is_contended && is_thin(line) && pools.all(is_few) {
                 undecided += line.samples();
             }
@@ -300,7 +332,6 @@ impl Judge {
         let middle = uses.partition_point(|other| other.time < sample.time);
         let others = uses.range(middle.saturating_sub(MAX_USES)..uses.len().min(middle + MAX_USES));
         let (mut conflicts, mut evidence, mut last) = (0_u32, Evidence::default(), None);
-        let just_before = sample.time.saturating_sub(self.period_ns / 2)..=sample.time;
         let (mut overlapping, mut last_overlapping) = (0, None);
         for other in others.filter(|other| other.writes || access.operand.writes) {
             if other.time.abs_diff(sample.time) <= self.window_ns()
@@ -316,9 +347,15 @@ impl Judge {
                 // One sample may have several accesses to the line.
                 if last.replace((other.thread, other.time)) != last {
                     conflicts += 1;
-                    if sample.beside[at].is_paired {
-                        evidence.pairs += u64::from(just_before.contains(&other.time));
-                        evidence.expected += 1.0 / (2 * WINDOW_PERIODS) as f64;
+                    if let Some(paired_at) = sample.beside[at].paired_at {
+                        let pair = Pairs {
+                            conflicting: u64::from(other.time == paired_at),
+                            expected: 1.0 / (2 * WINDOW_PERIODS) as f64,
+                        };
+                        evidence.all.add(pair);
+                        if CLOSE_NS.contains(&(sample.time - paired_at)) {
+                            evidence.close.add(pair);
+                        }
                     }
                 }
             }

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Beside {
     pub(crate) thread: u32,
-    /// Whether it was sampled at most half a period earlier, and neither thread has left its CPU
-    /// since. Threads that wake each other in turn never make such a pair while both are at work.
-    pub(crate) is_paired: bool,
+    /// When it was sampled, if that was at most half a period earlier, and neither thread has left
+    /// its CPU since. Threads that wake each other in turn never make such a pair while both work.
+    pub(crate) paired_at: Option<u64>,
 }
 
 /// A thread that ptrace has stopped.
@@ -98,7 +98,7 @@ impl Running {
         let others = others.filter(|&(&id, other)| id != thread && other.is_beside(own));
         let mut beside = Box::from_iter(others.map(|(&thread, other)| Beside {
             thread,
-            is_paired: other.sampled_ns.is_some_and(|at| recent.contains(&at)),
+            paired_at: other.sampled_ns.filter(|at| recent.contains(at)),
         }));
         beside.sort_unstable_by_key(|other| other.thread);
         beside
@@ -111,7 +111,8 @@ mod tests {
 
     fn beside(running: &mut Running, time: u64, thread: u32) -> Vec<(u32, bool)> {
         let all = running.sample(time, 1, thread).into_iter();
-        all.map(|other| (other.thread, other.is_paired)).collect()
+        all.map(|other| (other.thread, other.paired_at.is_some()))
+            .collect()
     }
 
     #[test]

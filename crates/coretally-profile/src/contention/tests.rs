@@ -101,7 +101,7 @@ fn share_with_switches(step: impl Fn(u64, u64) -> Step) -> u64 {
         }
         left_us[at] -= u64::from(is_on[at]);
         if left_us[at] == 0 {
-            left_us[at] = 980 + pick(thread, us, 40);
+            left_us[at] = 978 + 5 * thread + pick(thread, us, 40);
             run.add(time, thread, step);
             all += 1;
         }
@@ -167,6 +167,17 @@ fn threads_that_wake_each_other_for_short_turns_do_not_contend() {
             }
         });
         assert_eq!(share, 0, "{round_us} {overlap_us}");
+    }
+}
+
+#[test]
+fn threads_that_spin_between_short_turns_do_not_contend() {
+    for turn_us in [530, 770, 1_130, 2_300] {
+        let share = share_with_switches(|thread, us| match us / turn_us % 2 == thread {
+            true => Writes(8 * thread),
+            false => Computes,
+        });
+        assert_eq!(share, 0, "{turn_us}");
     }
 }
 

@@ -20,12 +20,16 @@ const REGISTERS: u64 = if cfg!(target_arch = "aarch64") {
 const RING_BYTES: [usize; 6] = [4 << 20, 2 << 20, 1 << 20, 512 << 10, 256 << 10, 128 << 10];
 /// The PMU's period is set for a core of this speed, so that its rate is near the timer's.
 const CYCLES_PER_NS: u64 = 3;
+/// The CPUs' periods differ by these factors, in turn. With equal ones, two threads' samples would
+/// keep their distance, and might never make a close pair.
+const PERIOD_FACTORS: [f64; 5] = [1.0025, 0.9975, 1.0, 1.005, 0.995];
 
 /// The events that this machine allows.
 pub(super) struct Events {
     kinds: Vec<(perf_event_attr, Purpose)>,
     cpus: Vec<CpuId>,
     pub(super) user_only: bool,
+    period_ns: u64,
     pub(super) period_cycles: Option<u64>,
     /// For each kind and then each CPU, the event that has the ring buffer.
     owners: Vec<RawFd>,
@@ -73,6 +77,7 @@ impl Events {
             },
             cpus,
             user_only,
+            period_ns,
             period_cycles: has_pmu.then_some(period_ns * CYCLES_PER_NS),
             owners: Vec::new(),
             open: Vec::new(),
@@ -85,7 +90,10 @@ impl Events {
         for &(mut attribute, purpose) in &self.kinds {
             attribute.set_disabled(from_exec.into());
             attribute.set_enable_on_exec(from_exec.into());
-            for &cpu in &self.cpus {
+            let cycles = self.period_cycles.filter(|_| purpose == Purpose::Code);
+            let period = cycles.unwrap_or(self.period_ns) as f64;
+            for (&cpu, factor) in self.cpus.iter().zip(PERIOD_FACTORS.iter().cycle()) {
+                attribute.__bindgen_anon_1.sample_period = (period * factor) as u64;
                 events.push((ring::open(attribute, thread, cpu)?, attribute, purpose));
             }
         }
