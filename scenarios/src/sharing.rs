@@ -50,6 +50,11 @@ pub(crate) fn run(name: &str) {
             count(&words[0], &words[1]);
         }
         "one-field" => count(&GATE.entered, &GATE.entered),
+        "rare" => thread::scope(|scope| {
+            for counter in [&GATE.entered, &GATE.left] {
+                scope.spawn(|| count_rarely(counter));
+            }
+        }),
         "padded" => {
             let gate = Padded::default();
             count(&gate.entered, &gate.left);
@@ -102,4 +107,11 @@ fn count(first: &AtomicU64, second: &AtomicU64) {
         scope.spawn(|| (0..TURNS).for_each(|_| _ = first.fetch_add(1, Relaxed)));
         scope.spawn(|| (0..TURNS).for_each(|_| _ = second.fetch_add(1, Relaxed)));
     });
+}
+
+fn count_rarely(counter: &AtomicU64) {
+    for _ in 0..100 {
+        (0..TURNS * 5).for_each(|turn| _ = black_box(turn));
+        counter.fetch_add(1, Relaxed);
+    }
 }

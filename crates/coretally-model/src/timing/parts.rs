@@ -24,6 +24,6 @@ impl Counts {
             };
         }
         add!(blocks loads stores atomics l1_misses split_misses llc_accesses llc_misses
-            local_transfers remote_transfers page_faults);
+            local_transfers remote_transfers transfer_cycles page_faults);
     }
 }

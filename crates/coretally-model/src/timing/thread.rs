@@ -35,6 +35,9 @@ pub struct Counts {
     pub local_transfers: u64,
     /// Lines taken from another chip.
     pub remote_transfers: u64,
+    /// The cycles for which it waited for lines that other cores had. Version 0.1.0 saved none.
+    #[serde(default)]
+    pub transfer_cycles: u64,
     /// Pages that it touched first.
     pub page_faults: u64,
 }

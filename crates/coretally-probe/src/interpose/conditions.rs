@@ -47,7 +47,9 @@ unsafe fn wait(
         if error != 0 {
             return error;
         }
-        sim.wake(lock as u64, 1);
+        if sim.contended_locks.remove(&(lock as u64)) {
+            sim.wake(lock as u64, 1);
+        }
         let deadline = timeout.and_then(|(clock, time)| clocks::deadline(sim, Some(clock), &*time));
         let was_signalled = sim.wait(condition as u64, "pthread_cond_wait", deadline);
         match locks::lock_mutex(sim, pc, lock, None) {

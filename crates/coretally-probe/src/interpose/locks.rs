@@ -2,6 +2,10 @@
 //!
 //! libc's own `try` functions change the state, so a caller that is not modelled may share a lock.
 //! The probe adds the access to the lock's first word, and the waiting.
+//!
+//! The waiting follows glibc's `nptl/lowlevellock.c`. A thread that finds a lock taken marks it as
+//! contended, and does so again when it gets the lock. Only an unlock that finds the mark enters the
+//! kernel, whether or not any thread is asleep.
 
 use std::ffi::{c_int, c_void};
 
@@ -87,8 +91,11 @@ replace! {
         |sim, pc| decrement(sim, pc, semaphore, Some((clock, time)));
     "sem_trywait" "rsi" (semaphore: Object)
         |sim, pc| update(sim, pc, semaphore, real!(c"sem_trywait" as Plain));
-    "sem_post" "rsi" (semaphore: Object)
-        |sim, pc| release(sim, pc, semaphore, real!(c"sem_post" as Plain), 1);
+    "sem_post" "rsi" (semaphore: Object) |sim, pc| {
+        let result = update(sim, pc, semaphore, real!(c"sem_post" as Plain));
+        wake(sim, semaphore, 1);
+        result
+    };
 }
 
 /// The checks and the bookkeeping that glibc does around each atomic operation.
@@ -129,7 +136,10 @@ unsafe fn update(sim: &mut Guard, pc: u64, object: Object, change: Plain) -> c_i
 unsafe fn release(sim: &mut Guard, pc: u64, lock: Object, unlock: Plain, wakes: usize) -> c_int {
     // SAFETY: the caller vouches for the lock.
     let error = unsafe { update(sim, pc, lock, unlock) };
-    wake(sim, lock, wakes);
+    if sim.contended_locks.remove(&(lock as u64)) {
+        enter_kernel(sim);
+        sim.wake(lock as u64, wakes);
+    }
     error
 }
 
@@ -145,19 +155,21 @@ unsafe fn acquire(
     let mut start = None;
     let error = loop {
         touch(sim, pc, lock, Atomic);
-        let mut error = attempt();
-        if error == EBUSY {
-            start.get_or_insert(sim.current.timed.clock);
-            enter_kernel(sim);
-            error = attempt();
+        let error = attempt();
+        if error == EBUSY || (error == 0 && start.is_some()) {
+            sim.contended_locks.insert(lock as u64);
         }
         if error != EBUSY {
             break error;
         }
+        start.get_or_insert(sim.current.timed.clock);
+        enter_kernel(sim);
+        // The kernel reads the word, to check that no unlock has come in between.
+        touch(sim, pc, lock, Load);
         // SAFETY: the caller vouches for the time.
         let deadline =
             timeout.and_then(|(clock, time)| unsafe { clocks::deadline(sim, Some(clock), &*time) });
-        if !sim.wait(lock as u64, call, deadline) {
+        if sim.contended_locks.contains(&(lock as u64)) && !sim.wait(lock as u64, call, deadline) {
             break ETIMEDOUT;
         }
     };

@@ -74,7 +74,14 @@ impl Simulator {
     /// Serves an access within one line, which the thread has waited for since `before`.
     pub(crate) fn serve(&mut self, piece: RawAccess, grant: Grant, before: Time) {
         let access = self.describe(piece);
-        let served = self.machine.access(&mut self.current.timed, access, grant);
+        let timed = &mut self.current.timed;
+        let granted = timed.clock;
+        let served = self.machine.access(timed, access, grant);
+        let waited_until = match (served, grant) {
+            (ServedBy::Transfer { .. }, _) | (_, Grant::Queued(_)) => timed.clock,
+            _ => granted,
+        };
+        timed.counts.transfer_cycles += (waited_until - before).cycles();
         self.record(&access, served, before);
         if served.missed_levels() > 0 {
             self.count_miss();

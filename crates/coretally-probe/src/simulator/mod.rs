@@ -24,7 +24,7 @@ use coretally_model::cache::SpecError;
 use coretally_model::timing::{Time, TimedMachine};
 use coretally_model::views::Profile;
 use coretally_model::views::lines::Lines;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::allocations::Allocations;
 use self::fast_path::{FastPath, GROUPS, LINE_SHIFT};
@@ -46,6 +46,8 @@ pub(crate) struct Simulator {
     pub(crate) documents: Vec<String>,
     pub(crate) facts: Facts,
     locks: Locks,
+    /// The C library's locks that are held, and whose next unlock must wake a waiter.
+    pub(crate) contended_locks: FxHashSet<u64>,
     /// The running thread. It is kept outside `threads`, so that a hook reaches it with one load.
     pub(crate) current: Box<Thread>,
     /// All threads by [`Tid`], with a placeholder for the running one.
@@ -119,6 +121,7 @@ impl Simulator {
             documents: Vec::new(),
             facts: Facts::default(),
             locks: Locks::default(),
+            contended_locks: FxHashSet::default(),
             current: Box::default(),
             threads: vec![Box::default()],
             waiters: FxHashMap::default(),

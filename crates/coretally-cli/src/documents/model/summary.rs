@@ -101,7 +101,11 @@ impl ModelledRun {
             outline.heading("Contended lines");
             return outline.text(reason);
         }
+        let threads = || self.threads.iter();
+        let waiting: f64 = threads().map(|t| t.counts.transfer_cycles as f64).sum();
+        let cycles: f64 = threads().map(|t| t.cycles as f64).sum();
         let totals = Totals::Reloads {
+            waiting: (waiting > 0.0).then(|| waiting / cycles.max(waiting)),
             all: self.lines.reloads(),
             start_up_transfers: contended_from(self.threads.len()),
         };

@@ -17,6 +17,8 @@ pub(crate) enum Totals {
     Reloads {
         all: Reloads,
         start_up_transfers: u64,
+        /// The share of the threads' cycles in which they waited for transfers, if that is known.
+        waiting: Option<f64>,
     },
 }
 
@@ -35,6 +37,7 @@ impl Totals {
             .map(|start_up_transfers| Self::Reloads {
                 all: report.reloads(),
                 start_up_transfers,
+                waiting: None,
             });
         summary.samples.map(Self::Samples).or(modelled)
     }
@@ -45,6 +48,7 @@ impl Totals {
             Self::Reloads {
                 all,
                 start_up_transfers: least,
+                ..
             } => {
                 let is_major = |own: u64, all: u64| own >= least.max(all / MINOR_BELOW_ONE_IN);
                 group.transfers() >= least
@@ -65,16 +69,33 @@ impl Totals {
     pub(super) fn sentence(self, stands_out: bool) -> String {
         match self {
             Self::Samples(samples) => of_samples(samples),
-            Self::Reloads { all, .. } => format!(
+            Self::Reloads { all, waiting, .. } => format!(
                 "False sharing: {}. True sharing: {}. {}",
                 self.amount(all.false_sharing),
                 self.amount(all.true_sharing),
                 match stands_out {
-                    true => "A CPU reloads a cache line after another CPU has written to it.",
-                    false => "None stands out from what starting the threads causes.",
+                    true => format!(
+                        "A CPU reloads a cache line after another CPU has written to it.{}",
+                        waiting.map(cost).unwrap_or_default()
+                    ),
+                    false => "None stands out from what starting the threads causes.".into(),
                 }
             ),
         }
+    }
+}
+
+fn cost(waiting: f64) -> String {
+    match waiting * MINOR_BELOW_ONE_IN as f64 {
+        ..1.0 => {
+            " The threads waited for such lines in under 1% of their cycles, so padding would \
+                  gain little."
+                .into()
+        }
+        _ => format!(
+            " The threads waited for such lines in {:.0}% of their cycles.",
+            100.0 * waiting
+        ),
     }
 }
 
