@@ -13,7 +13,7 @@ const IDLE_AFTER: Time = Time::from_cycles(20_000.0);
 const FEW_LINES: usize = 1 << 12;
 /// A read of a line that is already shared takes nothing from another core, so it keeps the line
 /// busy for only this share of its latency.
-const SHARED_READ: f64 = 0.4;
+const SHARED_READ: f64 = 0.3;
 
 /// A core that has a copy of a line, or is waiting for one.
 #[derive(Clone, Copy, Debug)]

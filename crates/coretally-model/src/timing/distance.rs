@@ -23,7 +23,7 @@ pub(super) struct Distances {
     users: Vec<CoreId>,
     /// The CPUs that use each cache as their first level.
     owners: Vec<Vec<CoreId>>,
-    sibling: Time,
+    pub(super) sibling: Time,
     shared_cache: Time,
     /// Between cores that share no cache, by the positions of their nodes.
     between_nodes: Vec<Vec<Time>>,

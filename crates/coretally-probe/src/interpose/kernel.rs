@@ -4,7 +4,9 @@
 use std::ffi::c_int;
 use std::slice;
 
-use super::{SyscallResult, affinity, clocks, pages, transfers, waits};
+use coretally_model::AccessKind;
+
+use super::{SyscallResult, affinity, clocks, locks, pages, transfers, waits};
 use crate::executor::raw::{Arguments, system_call};
 use crate::executor::{Guard, enter};
 use crate::scheduler::Pause;
@@ -50,7 +52,7 @@ unsafe fn model(sim: &mut Guard, number: i64, arguments: Arguments) -> Option<Sy
     let [a, b, c, d, e, f] = arguments;
     let delay = match number {
         libc::SYS_clock_gettime | libc::SYS_getcpu | libc::SYS_gettid => sim.delays.library_call,
-        _ => sim.delays.system_call,
+        _ => sim.system_call_time(),
     };
     sim.work(delay);
     // SAFETY: the caller vouches for the arguments.
@@ -117,6 +119,8 @@ unsafe fn futex(
         libc::FUTEX_WAIT_BITSET => Some(libc::CLOCK_MONOTONIC),
         _ => return None,
     };
+    let pc = sim.current.pc;
+    locks::touch(sim, pc, word as _, AccessKind::Load);
     // SAFETY: the caller vouches for both pointers; the timeout may be null.
     let (found, timeout) = unsafe { (word.read_volatile(), timeout.as_ref()) };
     let deadline = timeout.and_then(|timeout| clocks::deadline(sim, clock, timeout));

@@ -114,7 +114,7 @@ pub(super) fn touch(sim: &mut Guard, pc: u64, object: Object, kind: AccessKind) 
 
 /// Models the system call in which a thread sleeps, or wakes others.
 pub(super) fn enter_kernel(sim: &mut Guard) {
-    let delay = sim.delays.system_call;
+    let delay = sim.system_call_time();
     sim.work(delay);
     sim.await_turn();
 }

@@ -172,6 +172,11 @@ impl Simulator {
         }
     }
 
+    /// It varies, because threads that poll with a call in between would fall into lock step.
+    pub(crate) fn system_call_time(&mut self) -> Time {
+        self.machine.vary(self.delays.system_call)
+    }
+
     pub(crate) fn nanoseconds(&self, time: Time) -> u64 {
         (time.cycles() as f64 / self.setup.costs.ghz) as u64
     }
