@@ -13,7 +13,7 @@ const IDLE_AFTER: Time = Time::from_cycles(20_000.0);
 const FEW_LINES: usize = 1 << 12;
 /// A read of a line that is already shared takes nothing from another core, so it keeps the line
 /// busy for only this share of its latency.
-const SHARED_READ: f64 = 0.3;
+const SHARED_READ: f64 = 0.35;
 
 /// A core that has a copy of a line, or is waiting for one.
 #[derive(Clone, Copy, Debug)]
@@ -240,7 +240,7 @@ mod tests {
 
     #[test]
     fn each_reader_needs_a_copy_and_a_write_waits_for_the_farthest() {
-        for (by_writer, expected) in [(false, [300, 400, 440, 680]), (true, [300, 600, 520, 760])] {
+        for (by_writer, expected) in [(false, [300, 400, 435, 670]), (true, [300, 600, 505, 740])] {
             let mut contention = written();
             let line = contention.get(1, at(0)).unwrap();
             let requests = [(10, false), (11, false), (1, false), (0, true)];

@@ -4,6 +4,10 @@ use super::contention::Rules;
 use super::{Time, TimedMachine, TimedThread};
 use crate::AccessKind;
 
+/// A read of a busy line is held back this many times as long as a write. Real locks need that: an
+/// unlock gets through while many threads spin on the lock.
+const READ_DELAY: u64 = 3;
+
 /// How an access gets its line.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Grant {
@@ -36,10 +40,11 @@ impl TimedMachine {
             // order, and favours the cores that are near, since they try again sooner.
             let backlog = line.backlog(now);
             let part = self.jitter.part_of(backlog);
-            thread.clock += match self.distances.share_a_cache(line.writer, core) {
+            let delay = match self.distances.share_a_cache(line.writer, core) {
                 true => part.times(0.3),
                 false => backlog + part * 2,
             };
+            thread.clock += delay * if kind.writes() { 1 } else { READ_DELAY };
         }
     }
 
