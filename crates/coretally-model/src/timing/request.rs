@@ -60,8 +60,8 @@ impl TimedMachine {
         // The CPUs of a core share their misses, so one that is under way serves both.
         let of_sibling = |sibling| line.arrival(sibling, writes, now).filter(|&t| now < t);
         let shared = || self.distances.siblings(core).find_map(of_sibling);
-        let held = (line.arrival(core, writes, now))
-            .or_else(|| Some(shared()? + self.distances.sibling));
+        let held =
+            (line.arrival(core, writes, now)).or_else(|| Some(shared()? + self.distances.sibling));
         if held.is_none_or(|arrival| now < arrival) && thread.is_forwarded(address, kind) {
             return Grant::Hit;
         }

@@ -1,7 +1,8 @@
 //! Atomic operations. LLVM's pass replaces each with a call, so the hook must also perform it.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use coretally_model::AccessKind::{self, Atomic, Load, Store};
@@ -37,6 +38,8 @@ fn model<T>(cell: &T, kind: AccessKind, order: c_int, pc: u64) {
 /// The hooks share one copy of this, which halves the time that the probe takes to build.
 #[inline(never)]
 fn model_at(address: u64, size: u64, kind: AccessKind, order: c_int, pc: u64) {
+    // SAFETY: a prefetch accesses nothing. It lets the real miss overlap with the modelling.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) };
     if let Some(mut sim) = enter() {
         // An unrolled loop of atomics could get far ahead between the checks of its basic blocks.
         if sim.is_turn_over() {
@@ -67,7 +70,7 @@ macro_rules! atomics {
         hook!(concat!("__tsan_atomic", $bits, "_store"), "rcx",
             fn(cell: &$cell, value: $value, order: c_int, pc: u64) {
             model(cell, if order == SEQ_CST { Atomic } else { Store }, order, pc);
-            cell.store(value, SeqCst);
+            cell.store(value, if order == SEQ_CST { SeqCst } else { Release });
         });
         hook!(concat!("__tsan_atomic", $bits, "_compare_exchange_val"), "r9",
             fn(cell: &$cell, old: $value, new: $value, order: c_int, _failure: c_int, pc: u64) -> $value {

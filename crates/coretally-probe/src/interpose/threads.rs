@@ -50,7 +50,7 @@ unsafe extern "C" fn pthread_create(
             real!(c"pthread_create" as Create)(handle, attributes, routine, argument)
         };
     };
-    let delay = sim.delays.system_call;
+    let delay = sim.system_call_time();
     sim.work(delay);
     sim.await_turn();
     reap(|thread| thread.is_detached);
