@@ -20,16 +20,19 @@ const SHARED_READ: f64 = 0.35;
 struct Holder {
     core: CoreId,
     arrival: Time,
+    /// The usual latency from where its copy comes.
+    latency: Time,
     /// When another core's request takes each right away. [`Time::NEVER`] if none has come yet.
     reads_until: Time,
     writes_until: Time,
 }
 
 impl Holder {
-    fn new(core: CoreId, arrival: Time, writes: bool) -> Self {
+    fn new(core: CoreId, arrival: Time, latency: Time, writes: bool) -> Self {
         Self {
             core,
             arrival,
+            latency,
             reads_until: Time::NEVER,
             writes_until: if writes { Time::NEVER } else { Time::ZERO },
         }
@@ -74,12 +77,26 @@ impl ContendedLine {
 
     /// When the core got or gets a copy that allows this access, unless it must ask for one.
     pub(super) fn arrival(&self, core: CoreId, writes: bool, now: Time) -> Option<Time> {
+        Some(self.holder(core, writes, now)?.arrival)
+    }
+
+    /// Like `arrival`, for a copy that is still on its way, with a latency of more than `least`.
+    pub(super) fn distant_arrival(
+        &self,
+        (core, writes, now): (CoreId, bool, Time),
+        least: Time,
+    ) -> Option<Time> {
+        let holder = self.holder(core, writes, now)?;
+        (now < holder.arrival && holder.latency > least).then_some(holder.arrival)
+    }
+
+    fn holder(&self, core: CoreId, writes: bool, now: Time) -> Option<&Holder> {
         let holder = self.holders.iter().find(|holder| holder.core == core)?;
         let until = match writes {
             true => holder.writes_until,
             false => holder.reads_until,
         };
-        (now < until).then_some(holder.arrival)
+        (now < until).then_some(holder)
     }
 
     /// How long it will be until no request is waiting for its turn.
@@ -103,7 +120,8 @@ impl ContendedLine {
             (false, false) => latencies.min(),
             (false, true) => Some((rules.latency_from)(self.writer)),
         };
-        let latency = vary(latency.unwrap_or_default());
+        let usual = latency.unwrap_or_default();
+        let latency = vary(usual);
         let takes_a_right = writes || present().any(|h| h.writes_until == Time::NEVER);
         let busy = latency.times(if takes_a_right { 1.0 } else { SHARED_READ });
 
@@ -118,7 +136,7 @@ impl ContendedLine {
                 holder.reads_until = holder.reads_until.min(end);
             }
         }
-        self.holders.push(Holder::new(core, arrival, writes));
+        self.holders.push(Holder::new(core, arrival, usual, writes));
         if writes {
             self.writer = core;
         }
@@ -170,7 +188,7 @@ impl Contention {
             self.prune_at = FEW_LINES.max(2 * self.lines.len());
         }
         let cores = [writer].into_iter().chain(reader.filter(|&r| r != writer));
-        let holder = |core| Holder::new(core, Time::ZERO, reader.is_none());
+        let holder = |core| Holder::new(core, Time::ZERO, Time::ZERO, reader.is_none());
         let followed = ContendedLine {
             holders: cores.map(holder).collect(),
             writer,
@@ -246,6 +264,17 @@ mod tests {
             let requests = [(10, false), (11, false), (1, false), (0, true)];
             let arrivals = requests.map(|(core, writes)| ask(line, core, writes, 0, by_writer));
             assert_eq!(arrivals.map(|slot| slot.arrival.cycles()), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_distant_copy_that_is_on_its_way_can_be_shared() {
+        for (core, now, expected) in [(10, 50, Some(at(300))), (10, 300, None), (1, 50, None)] {
+            let mut contention = written();
+            let line = contention.get(1, at(0)).unwrap();
+            ask(line, core, true, 0, false);
+            let shared = line.distant_arrival((CoreId(core), true, at(now)), at(100));
+            assert_eq!(shared, expected);
         }
     }
 

@@ -58,10 +58,10 @@ impl TimedMachine {
             return Grant::Direct;
         };
         // The CPUs of a core share their misses, so one that is under way serves both.
-        let of_sibling = |sibling| line.arrival(sibling, writes, now).filter(|&t| now < t);
+        let within_core = self.distances.sibling;
+        let of_sibling = |sibling| line.distant_arrival((sibling, writes, now), within_core);
         let shared = || self.distances.siblings(core).find_map(of_sibling);
-        let held =
-            (line.arrival(core, writes, now)).or_else(|| Some(shared()? + self.distances.sibling));
+        let held = (line.arrival(core, writes, now)).or_else(|| Some(shared()? + within_core));
         if held.is_none_or(|arrival| now < arrival) && thread.is_forwarded(address, kind) {
             return Grant::Hit;
         }
