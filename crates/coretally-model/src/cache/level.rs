@@ -17,8 +17,9 @@ pub(super) struct Cache {
     /// `child_hits` stays zero here: the report adds it up.
     pub counters: Counters,
     pub warmup: Option<WarmupCounters>,
-    /// A bit for each line that has ever missed, in words of 64 lines.
-    missed: FxHashMap<u64, u64>,
+    /// A bit for each line that has ever missed, in words of 64 lines. `None` once accesses have
+    /// been left out.
+    pub missed: Option<FxHashMap<u64, u64>>,
 }
 
 impl Cache {
@@ -31,7 +32,7 @@ impl Cache {
                 && spec.inclusion != Inclusion::Exclusive,
             counters: Counters::default(),
             warmup: None,
-            missed: FxHashMap::default(),
+            missed: Some(FxHashMap::default()),
         }
     }
 
@@ -62,14 +63,16 @@ impl Cache {
         }
         counters.misses += u64::from(!prefetch);
         counters.prefetch_misses += u64::from(prefetch);
-        let bit = 1 << (line % 64);
-        // `entry` is not inlined, and the word is nearly always there.
-        let word = match self.missed.get_mut(&(line / 64)) {
-            Some(word) => word,
-            None => self.missed.entry(line / 64).or_default(),
-        };
-        counters.compulsory_misses += u64::from(*word & bit == 0);
-        *word |= bit;
+        let so_far = counters.compulsory_misses.zip(self.missed.as_mut());
+        counters.compulsory_misses = so_far.map(|(count, missed)| {
+            // `entry` is not inlined, and the word is nearly always there.
+            let word = match missed.get_mut(&(line / 64)) {
+                Some(word) => word,
+                None => missed.entry(line / 64).or_default(),
+            };
+            let bit = 1 << (line % 64);
+            count + u64::from(std::mem::replace(word, *word | bit) & bit == 0)
+        });
         false
     }
 

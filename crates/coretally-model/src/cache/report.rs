@@ -85,14 +85,14 @@ pub struct CoreStats {
 }
 
 /// The counts of a cache, in lines.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     /// Demand accesses that hit.
     pub hits: u64,
     /// Demand accesses that missed.
     pub misses: u64,
-    /// First misses on a line, by demand or by prefetch.
-    pub compulsory_misses: u64,
+    /// First misses on a line, by demand or by prefetch. `None` if earlier accesses were left out.
+    pub compulsory_misses: Option<u64>,
     /// Hits in its descendants, by demand or by prefetch.
     pub child_hits: u64,
     /// Prefetches that hit.
@@ -177,11 +177,27 @@ impl Counters {
     }
 }
 
+impl Default for Counters {
+    fn default() -> Self {
+        Self {
+            hits: 0,
+            misses: 0,
+            compulsory_misses: Some(0),
+            child_hits: 0,
+            prefetch_hits: 0,
+            prefetch_misses: 0,
+            parent_invalidations: 0,
+            write_invalidations: 0,
+        }
+    }
+}
+
 impl AddAssign for Counters {
     fn add_assign(&mut self, other: Self) {
         self.hits += other.hits;
         self.misses += other.misses;
-        self.compulsory_misses += other.compulsory_misses;
+        let both = self.compulsory_misses.zip(other.compulsory_misses);
+        self.compulsory_misses = both.map(|(own, other)| own + other);
         self.child_hits += other.child_hits;
         self.prefetch_hits += other.prefetch_hits;
         self.prefetch_misses += other.prefetch_misses;

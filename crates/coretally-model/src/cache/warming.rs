@@ -100,6 +100,7 @@ impl Hierarchy {
             let is_kept = |line: Line| !log.has_gaps[line as usize % GROUPS];
             for cache in &mut self.caches.0 {
                 cache.store.retain(is_kept);
+                cache.missed = None;
             }
             self.directory.retain(is_kept);
         }
@@ -203,6 +204,16 @@ mod tests {
         let served = [(0, MANY - 1), (0, MANY - 50_000), (0, 1), (1, 0)];
         let served = served.map(|(core, line)| load(hierarchy, core, line));
         assert_eq!(served, ["L1", "last level", "DRAM", "DRAM"]);
+    }
+
+    #[test]
+    fn compulsory_misses_are_known_only_while_the_log_is_complete() {
+        for (lines, expected) in [(100, Some(100)), (MANY, None)] {
+            let hierarchy = &mut empty();
+            replay(hierarchy, (0..lines).map(|line| (0, line, false)));
+            let first = hierarchy.first_level(CoreId(0), false);
+            assert_eq!(hierarchy.caches[first].counters.compulsory_misses, expected);
+        }
     }
 
     #[test]

@@ -11,7 +11,7 @@ use crate::{CacheId, CoreId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-pub(super) const PLACED_PAGES: usize = 2048;
+pub(super) const PLACED_PAGES: usize = 8192;
 pub(super) const ATOMIC_WRITES: usize = 1024;
 pub(super) const NO_PAGE: u64 = u64::MAX;
 

@@ -190,7 +190,8 @@ impl Plain {
             }
             return;
         }
-        counters.compulsory_misses += u64::from(self.caches[cache].seen.insert(line));
+        let is_first = u64::from(self.caches[cache].seen.insert(line));
+        counters.compulsory_misses = counters.compulsory_misses.map(|count| count + is_first);
         request.missed.push(cache);
         let way = self.victim(cache, line);
         if let Some(parent) = self.parent(cache) {

@@ -1,6 +1,8 @@
 //! Finds source lines and inlined functions in DWARF debug information.
 
 use addr2line::Loader;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::Path;
 
@@ -46,6 +48,7 @@ pub fn is_standard_source(path: &str) -> bool {
 }
 
 /// A source line in a function, which may have been inlined.
+#[derive(Clone)]
 pub(super) struct Location {
     pub(super) function: Option<String>,
     /// The function's mangled name, which tells closures and a generic function's copies apart.
@@ -60,11 +63,16 @@ impl Location {
     }
 }
 
-pub(super) struct Sources(Loader);
+pub(super) struct Sources {
+    loader: Loader,
+    /// Demangling is slow, and many stacks have the same addresses.
+    known: RefCell<FxHashMap<u64, Vec<Location>>>,
+}
 
 impl Sources {
     pub(super) fn open(path: &Path) -> Option<Self> {
-        Loader::new(path).ok().map(Self)
+        let (loader, known) = (Loader::new(path).ok()?, RefCell::default());
+        Some(Self { loader, known })
     }
 
     /// The source line of an address. For inlined code, this is the innermost one outside the
@@ -77,7 +85,7 @@ impl Sources {
 
     /// The first function from outside the standard library that was inlined into this code.
     pub(super) fn first_user_code(&self, code: Range<u64>) -> Option<Location> {
-        let mut rows = self.0.find_location_range(code.start, code.end).ok()?;
+        let mut rows = self.loader.find_location_range(code.start, code.end).ok()?;
         rows.find_map(|(address, ..)| {
             self.places(address)
                 .into_iter()
@@ -87,7 +95,15 @@ impl Sources {
 
     /// The source lines of an address in each function that is inlined there, innermost first.
     pub(super) fn places(&self, address: u64) -> Vec<Location> {
-        let Ok(mut frames) = self.0.find_frames(address) else {
+        let mut known = self.known.borrow_mut();
+        let places = known
+            .entry(address)
+            .or_insert_with(|| self.read_places(address));
+        places.clone()
+    }
+
+    fn read_places(&self, address: u64) -> Vec<Location> {
+        let Ok(mut frames) = self.loader.find_frames(address) else {
             return Vec::new();
         };
         let frames = std::iter::from_fn(|| frames.next().ok().flatten());

@@ -110,7 +110,7 @@ fn our_figures(report: &CacheReport, cpu_scheduling: bool) -> Figures {
             ("Warmup misses", cache.warmup.map_or(0, |w| w.misses)),
             ("Hits", c.hits),
             ("Misses", c.misses),
-            ("Compulsory misses", c.compulsory_misses),
+            ("Compulsory misses", c.compulsory_misses.unwrap()),
             ("Child hits", c.child_hits),
             ("Prefetch hits", c.prefetch_hits),
             ("Prefetch misses", c.prefetch_misses),
@@ -167,7 +167,7 @@ fn last_levels_equal_the_published_answers() {
     let CacheStats { counters: c, .. } =
         last_level("-indir drmemtrace.simple_app.trace.zip -cpu_scheduling");
     assert_eq!(
-        (c.hits, c.misses, c.compulsory_misses, c.child_hits),
+        (c.hits, c.misses, c.compulsory_misses.unwrap(), c.child_hits),
         (455, 2_220, 3_222, 184_324)
     );
     let c = last_level("-indir offline-legacy-trace.gz").counters;

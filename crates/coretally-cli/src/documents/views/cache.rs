@@ -50,22 +50,26 @@ struct Rated<T> {
 }
 
 /// A counter's key, its title and its value.
-type Column = (&'static str, &'static str, fn(&Counters) -> u64);
+type Column = (&'static str, &'static str, fn(&Counters) -> Option<u64>);
+
+const COMPULSORY: &str = "compulsory_misses";
 
 const DEMAND: [Column; 4] = [
-    ("hits", "hits", |c| c.hits),
-    ("misses", "misses", |c| c.misses),
-    ("compulsory_misses", "compulsory", |c| c.compulsory_misses),
-    ("child_hits", "child hits", |c| c.child_hits),
+    ("hits", "hits", |c| Some(c.hits)),
+    ("misses", "misses", |c| Some(c.misses)),
+    (COMPULSORY, "compulsory", |c| c.compulsory_misses),
+    ("child_hits", "child hits", |c| Some(c.child_hits)),
 ];
 const OTHER: [Column; 4] = [
-    ("prefetch_hits", "prefetch hits", |c| c.prefetch_hits),
-    ("prefetch_misses", "prefetch misses", |c| c.prefetch_misses),
+    ("prefetch_hits", "prefetch hits", |c| Some(c.prefetch_hits)),
+    ("prefetch_misses", "prefetch misses", |c| {
+        Some(c.prefetch_misses)
+    }),
     ("parent_invalidations", "parent invalidations", |c| {
-        c.parent_invalidations
+        Some(c.parent_invalidations)
     }),
     ("write_invalidations", "write invalidations", |c| {
-        c.write_invalidations
+        Some(c.write_invalidations)
     }),
 ];
 
@@ -90,7 +94,18 @@ impl Kind for CacheView {
 impl CacheView {
     /// Without `--sort` or `--top`, the caches stay in the order of the hierarchy.
     pub(crate) fn new(data: ViewData<CacheReport>, sort: Option<Sort>, limit: Limit) -> Self {
-        let ViewData { origin, mut report } = data;
+        let ViewData {
+            mut origin,
+            mut report,
+        } = data;
+        if report
+            .caches
+            .iter()
+            .any(|cache| cache.counters.compulsory_misses.is_none())
+        {
+            let reason = "a long set-up was skipped; `coretally model --whole` models all of it";
+            origin.mark_unavailable(&[COMPULSORY], reason);
+        }
         if let Some(sort) = sort.or(limit.top.map(|_| Sort::Misses)) {
             report
                 .caches
@@ -204,7 +219,7 @@ impl CacheView {
                 stats.size.to_string(),
                 stats.ways.to_string(),
             ]);
-            row.extend(columns().map(|column| column.2(&stats.counters).to_string()));
+            row.extend(columns().map(|column| cell(column.2(&stats.counters))));
             row.extend([stats.warmup.map(|w| w.hits), stats.warmup.map(|w| w.misses)].map(cell));
             row.extend([cache.local_miss_rate, cache.total_miss_rate].map(cell));
             row.push(self.origin.source.to_string());
@@ -270,7 +285,7 @@ fn add_counters(outline: &mut Outline, title: &str, rows: &[(String, Counters)])
     let mut other = Table::new(header(OTHER));
     for (name, counters) in rows {
         let cells = |columns: [Column; 4]| {
-            let counts = columns.map(|column| count(column.2(counters)));
+            let counts = columns.map(|column| or_absent(column.2(counters), count));
             [name.clone()].into_iter().chain(counts)
         };
         let rates = [counters.local_miss_rate(), counters.total_miss_rate()];
