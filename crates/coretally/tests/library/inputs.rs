@@ -1,5 +1,6 @@
 //! `measure_with`
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, mpsc};
@@ -156,6 +157,25 @@ fn a_receiver_is_not_charged_with_the_senders_making() {
         receiver.elapsed() + 300 * MS < start.elapsed(),
         "{receiver}"
     );
+}
+
+#[test]
+fn workers_that_wait_for_each_other_do_not_pause_after_every_op() {
+    let (sender, receiver) = mpsc::sync_channel(0);
+    let (receiver, batches) = (Mutex::new(receiver), AtomicU64::new(0));
+    let report = workers(2).ops(4_000).run(|worker| {
+        let has_run = Cell::new(false);
+        let make = || batches.fetch_add(has_run.take().into(), SeqCst);
+        worker.measure_with("pipe", make, |_| {
+            has_run.set(true);
+            match worker.index() {
+                0 => sender.send(()).unwrap(),
+                _ => receiver.lock().unwrap().recv().unwrap(),
+            }
+        });
+    });
+    report.unwrap();
+    assert!(batches.load(SeqCst) < 500, "{batches:?}");
 }
 
 #[test]

@@ -87,7 +87,7 @@ impl Batches {
         let (state, mut stretch) = (&*worker.state, self.stretch);
         worker.meter.borrow_mut().stop(|| state.close(stretch));
         let is_open = || state.is_open(worker.window.get());
-        worker.without_counting(|_| {
+        let may_make = worker.without_counting(|_| {
             let paused_ns = self.missed_pauses_ns(worker);
             let (ns, missed_ns) = worker.meter.borrow_mut().pause(paused_ns);
             self.missed_ns += missed_ns;
@@ -98,20 +98,26 @@ impl Batches {
             );
             let stop = |stretch| state.pauses.stop(stretch, op_ns as u64, &is_open, &pause);
             let mut stopped = stop(stretch);
-            let Some(size) = &mut self.size else { return };
+            let Some(size) = &mut self.size else {
+                return false;
+            };
             let slowest_op_ns = loop {
                 match stopped {
                     Some(slowest_op_ns) => break slowest_op_ns,
-                    // It is late, and may not make its inputs while the others are measured.
+                    // It is late. If it ended the stretch now, two workers that wait for each other
+                    // would make each other late for ever.
+                    None if self.inputs_left > 0 => return false,
+                    // It may not make its inputs while the others are measured.
                     None => stretch = state.pauses.current(),
                 }
                 state.close(stretch);
                 stopped = stop(stretch);
             };
             size.adapt(op_ns, slowest_op_ns, now_ns() - start);
+            true
         });
 
-        let making_ns = match is_open() {
+        let making_ns = match may_make && is_open() {
             true => self.refill(worker, worker.op_limit.get() - ops, refill),
             false => 0,
         };
