@@ -20,9 +20,9 @@ const REGISTERS: u64 = if cfg!(target_arch = "aarch64") {
 const RING_BYTES: [usize; 6] = [4 << 20, 2 << 20, 1 << 20, 512 << 10, 256 << 10, 128 << 10];
 /// The PMU's period is set for a core of this speed, so that its rate is near the timer's.
 const CYCLES_PER_NS: u64 = 3;
-/// The CPUs' periods differ by these factors, in turn. With equal ones, two threads' samples would
-/// keep their distance, and might never make a close pair.
-const PERIOD_FACTORS: [f64; 5] = [1.0025, 0.9975, 1.0, 1.005, 0.995];
+/// The CPUs' periods are spread over this share of the period. With equal ones, two threads' samples
+/// would keep their distance, and might never make a close pair.
+const PERIOD_SPREAD: f64 = 0.01;
 
 /// The events that this machine allows.
 pub(super) struct Events {
@@ -92,7 +92,10 @@ impl Events {
             attribute.set_enable_on_exec(from_exec.into());
             let cycles = self.period_cycles.filter(|_| purpose == Purpose::Code);
             let period = cycles.unwrap_or(self.period_ns) as f64;
-            for (&cpu, factor) in self.cpus.iter().zip(PERIOD_FACTORS.iter().cycle()) {
+            for (&cpu, number) in self.cpus.iter().zip(1_u32..) {
+                // Multiples of the golden ratio stay well apart, however many there are.
+                let place = (f64::from(number) * std::f64::consts::GOLDEN_RATIO).fract();
+                let factor = 1.0 + PERIOD_SPREAD * (place - 0.5);
                 attribute.__bindgen_anon_1.sample_period = (period * factor) as u64;
                 events.push((ring::open(attribute, thread, cpu)?, attribute, purpose));
             }
