@@ -10,7 +10,7 @@ use coretally_benches::{Goal, coretally, interleave, output_of, row, run_parts, 
 
 const RELEASE: &str = "1550b6f";
 const AGAINST: &str = "version 0.1.0";
-const EDITS: usize = 3;
+const ROUNDS: usize = 3;
 const COMPARISON: &str = "bench kv --memory local,remote,interleave,node0";
 
 const PROGRAM: &str = r#"
@@ -49,9 +49,15 @@ fn main() {
     let both = [&Version::released(&now.sources, &scratch), &now];
     run_parts(&[
         ("builds", &|| builds(both)),
-        ("kv", &|| workload(both, "`kv`", "bench kv", 4.0)),
+        ("kv", &|| workload(both, "`kv`", "bench kv", ROUNDS, 4.0)),
         ("comparison", &|| {
-            workload(both, "a comparison of four arms of `kv`", COMPARISON, 5.0);
+            workload(
+                both,
+                "a comparison of four arms of `kv`",
+                COMPARISON,
+                1,
+                5.0,
+            );
         }),
     ]);
 }
@@ -139,15 +145,16 @@ fn builds(both: [&Version; 2]) {
         let mut steps = 49..;
         move || version.answer_after_edit(steps.next().expect("another step"))
     });
-    let edits = interleave(EDITS, [&mut then, &mut now]).map(|times| times.median());
+    let edits = interleave(ROUNDS, [&mut then, &mut now]).map(|times| times.median());
     speed_up("from an edit to an answer, with the library", edits, 2.0);
 }
 
-fn workload(both: [&Version; 2], what: &str, arguments: &str, goal: f64) {
-    let times = both.map(|version| {
+fn workload(both: [&Version; 2], what: &str, arguments: &str, rounds: usize, goal: f64) {
+    let [mut then, mut now] = both.map(|version| {
         // Builds it.
         version.seconds("bench kv --size=64K --ops=1");
-        version.seconds(arguments)
+        move || version.seconds(arguments)
     });
+    let times = interleave(rounds, [&mut then, &mut now]).map(|times| times.median());
     speed_up(&format!("{what} on 48 cores"), times, goal);
 }
