@@ -55,6 +55,11 @@ pub(crate) fn run(name: &str) {
                 scope.spawn(|| count_rarely(counter));
             }
         }),
+        "buffered" => thread::scope(|scope| {
+            for field in [&GATE.entered, &GATE.left] {
+                scope.spawn(|| store_then_count(field));
+            }
+        }),
         "padded" => {
             let gate = Padded::default();
             count(&gate.entered, &gate.left);
@@ -107,6 +112,15 @@ fn count(first: &AtomicU64, second: &AtomicU64) {
         scope.spawn(|| (0..TURNS).for_each(|_| _ = first.fetch_add(1, Relaxed)));
         scope.spawn(|| (0..TURNS).for_each(|_| _ = second.fetch_add(1, Relaxed)));
     });
+}
+
+/// The store goes into the store buffer, and the addition then waits for it.
+fn store_then_count(field: &AtomicU64) {
+    let own = AtomicU64::new(0);
+    for turn in 0..TURNS {
+        field.store(turn, Relaxed);
+        black_box(&own).fetch_add(1, Relaxed);
+    }
 }
 
 fn count_rarely(counter: &AtomicU64) {

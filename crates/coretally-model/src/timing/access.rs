@@ -94,7 +94,9 @@ impl TimedMachine {
             false => thread.counts.loads += 1,
         }
         if kind == AccessKind::Atomic {
-            thread.clock = thread.clock.max(thread.store_buffer.drained_at) + self.delays.atomic;
+            let draining = thread.store_buffer.drained_at - thread.clock;
+            thread.clock += draining + self.delays.atomic;
+            thread.counts.transfer_cycles += draining.cycles();
             thread.counts.atomics += 1;
         }
     }

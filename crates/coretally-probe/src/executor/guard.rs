@@ -126,7 +126,7 @@ impl Guard {
             });
             if !self.try_uncontended_hit(piece) {
                 self.await_turn();
-                let before = self.current.timed.clock;
+                let before = self.current.timed.busy();
                 self.approach(piece);
                 self.await_turn();
                 let grant = self.request(piece);

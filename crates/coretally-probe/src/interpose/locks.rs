@@ -156,7 +156,7 @@ unsafe fn acquire(
     let error = loop {
         touch(sim, pc, lock, Atomic);
         let error = attempt();
-        if error == EBUSY || (error == 0 && start.is_some()) {
+        if error == EBUSY || start.is_some() {
             sim.contended_locks.insert(lock as u64);
         }
         if error != EBUSY {

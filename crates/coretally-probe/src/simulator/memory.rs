@@ -29,7 +29,7 @@ impl Simulator {
             self.skip(address, size, kind);
             return true;
         }
-        let (line, before) = (self.machine.line(address), self.current.timed.clock);
+        let (line, before) = (self.machine.line(address), self.current.timed.busy());
         if line == self.machine.line(address.wrapping_add(size - 1))
             && !self.machine.may_be_shared(line)
             && !self.is_watched()
@@ -47,7 +47,7 @@ impl Simulator {
 
     /// Like `try_private_hit`, for a line that may be shared but is not contended at the moment.
     pub(crate) fn try_uncontended_hit(&mut self, piece: RawAccess) -> bool {
-        let (line, before) = (self.machine.line(piece.address), self.current.timed.clock);
+        let (line, before) = (self.machine.line(piece.address), self.current.timed.busy());
         if !self.machine.is_contended(&self.current.timed, line)
             && let Some(hit) = self
                 .machine
@@ -71,17 +71,18 @@ impl Simulator {
             .request(&mut self.current.timed, piece.address, piece.kind)
     }
 
-    /// Serves an access within one line, which the thread has waited for since `before`.
+    /// Serves an access within one line. `before` is the thread's busy time when it began to wait.
     pub(crate) fn serve(&mut self, piece: RawAccess, grant: Grant, before: Time) {
         let access = self.describe(piece);
         let timed = &mut self.current.timed;
-        let granted = timed.clock;
+        let (granted, counted) = (timed.busy(), timed.counts.transfer_cycles);
         let served = self.machine.access(timed, access, grant);
-        let waited_until = match (served, grant) {
-            (ServedBy::Transfer { .. }, _) | (_, Grant::Queued(_)) => timed.clock,
-            _ => granted,
+        timed.counts.transfer_cycles = match (served, grant) {
+            (ServedBy::Transfer { .. }, _) | (_, Grant::Queued(_)) => {
+                counted + (timed.busy() - before).cycles()
+            }
+            _ => timed.counts.transfer_cycles + (granted - before).cycles(),
         };
-        timed.counts.transfer_cycles += (waited_until - before).cycles();
         self.record(&access, served, before);
         if served.missed_levels() > 0 {
             self.count_miss();
@@ -151,7 +152,7 @@ impl Simulator {
         if let Some(profile) = &mut self.profile {
             let (is_atomic, time) = (
                 kind == AccessKind::Atomic,
-                self.current.timed.clock - before,
+                self.current.timed.busy() - before,
             );
             profile.access(&mut self.current.position, pc, served, is_atomic, time);
         }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::{ModelledRun, Trial, contended_from, locks, real};
 use crate::documents::views::cache::dram_table;
+use crate::documents::views::cells::ratio;
 use crate::documents::views::lines::totals::Totals;
 use crate::documents::views::lines::{USUAL_GROUPS, groups};
 use crate::output::Document;
@@ -101,11 +102,13 @@ impl ModelledRun {
             outline.heading("Contended lines");
             return outline.text(reason);
         }
+        // Two threads can set the pace of many, so a mean over all threads could hide the cost.
         let threads = || self.threads.iter();
-        let waiting: f64 = threads().map(|t| t.counts.transfer_cycles as f64).sum();
-        let cycles: f64 = threads().map(|t| t.cycles as f64).sum();
+        let waiting = threads().map(|t| t.counts.transfer_cycles).max();
+        let cycles = threads().map(|t| t.cycles).max();
         let totals = Totals::Reloads {
-            waiting: (waiting > 0.0).then(|| waiting / cycles.max(waiting)),
+            waiting: (waiting.filter(|&waiting| waiting > 0).zip(cycles))
+                .and_then(|(waiting, cycles)| ratio(waiting, cycles)),
             all: self.lines.reloads(),
             start_up_transfers: contended_from(self.threads.len()),
         };

@@ -107,10 +107,12 @@ fn the_summary_says_what_the_sharing_costs() {
         let words = text(&mut model("", scenario));
         Vec::from_iter(words.split_whitespace()).join(" ")
     };
-    let hot = summary("sharing static");
-    let (_, rest) = hot.split_once("waited for such lines in ").unwrap();
-    let percent: u32 = rest.split_once('%').unwrap().0.parse().unwrap();
-    assert!((50..100).contains(&percent), "{hot}");
+    for scenario in ["sharing static", "sharing buffered"] {
+        let hot = summary(scenario);
+        let (_, rest) = hot.split_once("waited for such lines for ").unwrap();
+        let percent: u32 = rest.split_once('%').unwrap().0.parse().unwrap();
+        assert!((50..100).contains(&percent), "{hot}");
+    }
     let rare = summary("sharing rare");
     assert!(rare.contains("padding would gain little"), "{rare}");
 }

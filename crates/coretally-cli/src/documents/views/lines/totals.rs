@@ -17,7 +17,7 @@ pub(crate) enum Totals {
     Reloads {
         all: Reloads,
         start_up_transfers: u64,
-        /// The share of the threads' cycles in which they waited for transfers, if that is known.
+        /// The most that a thread waited for transfers, as a share of the busiest thread's cycles.
         waiting: Option<f64>,
     },
 }
@@ -88,12 +88,11 @@ impl Totals {
 fn cost(waiting: f64) -> String {
     match waiting * MINOR_BELOW_ONE_IN as f64 {
         ..1.0 => {
-            " The threads waited for such lines in under 1% of their cycles, so padding would \
-                  gain little."
+            " No thread waited for such lines for even 1% of the time, so padding would gain little."
                 .into()
         }
         _ => format!(
-            " The threads waited for such lines in {:.0}% of their cycles.",
+            " One thread waited for such lines for {:.0}% of the time.",
             100.0 * waiting
         ),
     }
