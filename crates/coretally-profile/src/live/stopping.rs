@@ -2,7 +2,8 @@
 //! The caller is the tracer, and does the stopping.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use coretally_core::CpuId;
 use coretally_trace::{CodeSample, Mapping, Record, Timed};
@@ -18,6 +19,8 @@ const FRESH_NS: u64 = 100_000_000;
 const MAX_ARREARS: u64 = 8;
 /// The tracer keeps a thread from its CPU for less than this. One that waits longer was not running.
 const MAX_WAIT_NS: u64 = 1_000_000;
+/// Long enough for the kernel to switch to another thread.
+const CATCH_UP: Duration = Duration::from_micros(20);
 
 struct Thread {
     process: u32,
@@ -98,6 +101,11 @@ impl Stopping {
                 thread.asked = Some((now, cpu, times));
                 due.push((thread.process, id));
             }
+        }
+        // The tracer may have kept one of them from its CPU all this while. Unless that one runs
+        // again, its sample shows an earlier moment than the others', and short turns seem to overlap.
+        if due.len() > 1 {
+            thread::sleep(CATCH_UP);
         }
         // Looking at many threads takes long. Some may have gone to sleep since, and those that are
         // stopped need time to be resumed.
