@@ -124,7 +124,7 @@ impl Gate {
             if self.passed { "passed" } else { "failed" },
             Vec::from_iter(self.figures.iter().map(allowance)).join("; "),
             if self.has_margin {
-                "; each plus a small margin"
+                "; each plus a small margin. A field may also gain what others have lost"
             } else {
                 ""
             },

@@ -39,7 +39,7 @@ pub(super) fn of(group: &Group, can_predict: bool) -> String {
             pad()
         ),
         sharing if sharing == Sharing::Both || has_separate_writers(&group.parts) => format!(
-            "Mostly they use the same bytes. {share_less}. Padding helps less. {}",
+            "Mostly they use the same bytes. {share_less}. Padding can also gain a little. {}",
             pad()
         ),
         _ => format!("They use the same bytes, so padding won't help. {share_less}."),
@@ -133,17 +133,10 @@ fn by_writers(parts: &[Part]) -> String {
     first_few(&Vec::from_iter(clusters(parts).iter().map(describe)), "; ")
 }
 
-/// The flags that pad each written part. If all are written, the last can stay where it is.
+/// The flags that pad each written part.
 fn flags(group: &Group) -> Option<String> {
-    let mut clusters = clusters(&group.parts);
-    if group.layout == Layout::Fields && group.parts.iter().all(|part| !part.writers.is_empty()) {
-        clusters.pop();
-    }
     let is_known = |part: &&Part| !part.name.is_empty() && !part.name.starts_with("(stack");
-    let written = clusters
-        .into_iter()
-        .flatten()
-        .filter(|part| !part.writers.is_empty());
+    let written = group.parts.iter().filter(|part| !part.writers.is_empty());
     let names = distinct(written.filter(is_known).map(name));
     let flags = names.iter().flat_map(|name| shlex::try_quote(name));
     let flags = Vec::from_iter(flags.take(USUAL_PARTS).map(|name| format!("--pad {name}")));

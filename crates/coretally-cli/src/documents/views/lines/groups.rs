@@ -1,6 +1,7 @@
 //! Contended lines grouped by field, with the totals first and advice for each group.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use coretally_core::id_list;
 use coretally_core::text::{Outline, Section, Table};
@@ -14,6 +15,10 @@ use super::{advice, possible};
 use crate::documents::views::cells::brief;
 
 const USUAL_MEMBERS: usize = 6;
+/// This many of those rows go to writers first, however many readers are busier.
+const USUAL_WRITERS: usize = 4;
+/// False sharing is easier to fix, so it ranks like this many times as much true sharing.
+const FALSE_WEIGHT: u64 = 10;
 const USUAL_OFFSETS: usize = 4;
 
 /// Adds the totals, up to `most` groups, and the sharing that another run could have.
@@ -52,7 +57,7 @@ pub(crate) fn add(
     possible::add(outline, &report.possible, &major);
 }
 
-/// The groups that stand out: the largest, then those with false sharing, which is easier to fix.
+/// The groups that stand out: the largest, then those that are most worth fixing.
 pub(super) fn major(by_field: &ByField, totals: Totals) -> Vec<&Group> {
     let mut major = Vec::from_iter(
         by_field
@@ -61,7 +66,10 @@ pub(super) fn major(by_field: &ByField, totals: Totals) -> Vec<&Group> {
             .filter(|group| totals.stands_out(group)),
     );
     if let Some(rest) = major.get_mut(1..) {
-        rest.sort_by_key(|group| Reverse(group.sharing != Sharing::True));
+        rest.sort_by_key(|group| {
+            let weighted = group.false_sharing.saturating_mul(FALSE_WEIGHT);
+            Reverse(weighted.saturating_add(group.true_sharing))
+        });
     }
     major
 }
@@ -71,8 +79,8 @@ pub(super) fn section(report: &LinesReport, group: usize) -> Section {
     Section::Item(report.lines.len() + group)
 }
 
-fn members(group: &Group) -> Table {
-    let mut table = Table::new(["data", "offset", "loads", "stores", "from"]).with_words([4]);
+/// In order of offset.
+fn main_members(group: &Group) -> Vec<&Member> {
     // Even a rare writer matters, and so does the one rare reader of a busy writer's line.
     let least = group
         .members
@@ -85,14 +93,22 @@ fn members(group: &Group) -> Table {
     let matters = |(at, member): &(usize, &Member)| {
         member.stores > 0 || member.loads > least || (*at == 1 && is_alone)
     };
-    let shown = group
-        .members
-        .iter()
-        .enumerate()
-        .filter(matters)
-        .take(USUAL_MEMBERS);
-    let mut members = Vec::from_iter(shown.map(|(_, member)| member));
+    let mattering = || group.members.iter().enumerate().filter(matters);
+    let writers = mattering().filter(|(_, member)| member.stores > 0);
+    let mut shown = BTreeMap::from_iter(writers.take(USUAL_WRITERS));
+    for (at, member) in mattering() {
+        if shown.len() < USUAL_MEMBERS {
+            shown.insert(at, member);
+        }
+    }
+    let mut members = Vec::from_iter(shown.into_values());
     members.sort_by_key(|member| member.offsets.first());
+    members
+}
+
+fn members(group: &Group) -> Table {
+    let mut table = Table::new(["data", "offset", "loads", "stores", "from"]).with_words([4]);
+    let members = main_members(group);
     for member in &members {
         let offsets = member
             .offsets
@@ -174,4 +190,63 @@ fn users(group: &Group, is_modelled: bool) -> String {
         counted(group.users, "thread"),
         id_list(group.chips.iter().copied())
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use coretally_model::views::Address;
+    use coretally_model::views::lines::{Layout, Reloads};
+
+    use super::*;
+
+    fn group(false_sharing: u64, true_sharing: u64) -> Group {
+        Group {
+            lines: 1,
+            busiest: Address(0),
+            true_sharing,
+            false_sharing,
+            local_transfers: false_sharing + true_sharing,
+            remote_transfers: 0,
+            sharing: Sharing::Both,
+            layout: Layout::Unknown,
+            parts: Vec::new(),
+            members: Vec::new(),
+            users: 2,
+            chips: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn busy_readers_do_not_hide_the_writer() {
+        let member = |offset: u32| Member {
+            data: None,
+            code: Address(0).into(),
+            caller: None,
+            offsets: [offset].into(),
+            loads: if offset < 9 { 1_000 } else { 0 },
+            stores: (offset == 9).into(),
+        };
+        let mut group = group(1, 0);
+        group.members.extend((0..10).map(member));
+        let shown = main_members(&group).into_iter().flat_map(|m| &m.offsets);
+        assert_eq!(Vec::from_iter(shown.copied()), [0, 1, 2, 3, 4, 9]);
+    }
+
+    #[test]
+    fn a_little_false_sharing_does_not_outrank_much_true_sharing() {
+        let sizes = [(0, 90_000), (0, 70_000), (20_000, 0), (2_000, 0)];
+        let by_field = ByField {
+            groups: sizes
+                .map(|(false_one, true_one)| group(false_one, true_one))
+                .into(),
+            ..ByField::default()
+        };
+        let totals = Totals::Reloads {
+            all: Reloads::default(),
+            start_up_transfers: 16,
+            waiting: None,
+        };
+        let order = major(&by_field, totals).into_iter().map(Group::contention);
+        assert_eq!(Vec::from_iter(order), [90_000, 20_000, 70_000, 2_000]);
+    }
 }
