@@ -112,7 +112,7 @@ pub(super) fn touch(sim: &mut Guard, pc: u64, object: Object, kind: AccessKind) 
     });
 }
 
-/// Models the system call in which a thread sleeps, or wakes others.
+/// Models the system call in which a thread sleeps, or wakes or starts others.
 pub(super) fn enter_kernel(sim: &mut Guard) {
     let delay = sim.system_call_time();
     sim.work(delay);

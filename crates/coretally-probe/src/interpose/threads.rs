@@ -8,7 +8,7 @@ use libc::{cpu_set_t, pthread_attr_t, pthread_t};
 
 use super::destructors::{self, lock};
 use super::libc_calls::{error_of, get_affinity};
-use super::{affinity, kernel};
+use super::{affinity, kernel, locks};
 use crate::executor::fiber::{Create, Fiber, Join, Routine};
 use crate::executor::raw::{real, thread_pointer};
 use crate::executor::{Guard, enter};
@@ -50,9 +50,7 @@ unsafe extern "C" fn pthread_create(
             real!(c"pthread_create" as Create)(handle, attributes, routine, argument)
         };
     };
-    let delay = sim.system_call_time();
-    sim.work(delay);
-    sim.await_turn();
+    locks::enter_kernel(&mut sim);
     reap(|thread| thread.is_detached);
     // SAFETY: the program vouches for the attributes.
     let fiber = match unsafe { Fiber::new(attributes, begin) } {
