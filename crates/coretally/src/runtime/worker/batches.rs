@@ -96,24 +96,22 @@ impl Batches {
                 |paused| lock(&state.shared).pause(&state.run, paused),
                 now_ns(),
             );
-            let stop = |stretch| state.pauses.stop(stretch, op_ns as u64, &is_open, &pause);
-            let mut stopped = stop(stretch);
-            let Some(size) = &mut self.size else {
-                return false;
-            };
             let slowest_op_ns = loop {
-                match stopped {
-                    Some(slowest_op_ns) => break slowest_op_ns,
-                    // It is late. If it ended the stretch now, two workers that wait for each other
-                    // would make each other late for ever.
-                    None if self.inputs_left > 0 => return false,
-                    // It may not make its inputs while the others are measured.
-                    None => stretch = state.pauses.current(),
+                if let Some(ns) = state.pauses.stop(stretch, op_ns as u64, &is_open, &pause) {
+                    break ns;
                 }
+                // It is late. If it ended the next stretch without need, two workers that wait for
+                // each other would make each other late for ever.
+                if self.inputs_left > 0 {
+                    return false;
+                }
+                // It may not make its inputs while the others are measured.
+                stretch = state.pauses.current();
                 state.close(stretch);
-                stopped = stop(stretch);
             };
-            size.adapt(op_ns, slowest_op_ns, now_ns() - start);
+            if let Some(size) = &mut self.size {
+                size.adapt(op_ns, slowest_op_ns, now_ns() - start);
+            }
             true
         });
 
