@@ -45,6 +45,18 @@ fn sharing_that_is_spread_over_thousands_of_lines_is_one_group() {
 }
 
 #[test]
+fn the_summary_says_what_the_sharing_costs() {
+    for scenario in ["sharing static", "sharing buffered"] {
+        let hot = summary("", scenario);
+        let (_, rest) = hot.split_once("waited for such lines for ").unwrap();
+        let percent: u32 = rest.split_once('%').unwrap().0.parse().unwrap();
+        assert!((50..100).contains(&percent), "{hot}");
+    }
+    let rare = summary("", "sharing rare");
+    assert!(rare.contains("padding would gain little"), "{rare}");
+}
+
+#[test]
 fn each_layout_gets_its_own_advice() {
     for (name, phrases) in [
         (

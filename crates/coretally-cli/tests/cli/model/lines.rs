@@ -102,22 +102,6 @@ fn one_field_is_true_sharing_and_padding_removes_the_line() {
 }
 
 #[test]
-fn the_summary_says_what_the_sharing_costs() {
-    let summary = |scenario| {
-        let words = text(&mut model("", scenario));
-        Vec::from_iter(words.split_whitespace()).join(" ")
-    };
-    for scenario in ["sharing static", "sharing buffered"] {
-        let hot = summary(scenario);
-        let (_, rest) = hot.split_once("waited for such lines for ").unwrap();
-        let percent: u32 = rest.split_once('%').unwrap().0.parse().unwrap();
-        assert!((50..100).contains(&percent), "{hot}");
-    }
-    let rare = summary("sharing rare");
-    assert!(rare.contains("padding would gain little"), "{rare}");
-}
-
-#[test]
 fn a_saved_run_serves_every_view() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("run.json").display().to_string();

@@ -86,15 +86,12 @@ impl Totals {
 }
 
 fn cost(waiting: f64) -> String {
-    match waiting * MINOR_BELOW_ONE_IN as f64 {
-        ..1.0 => {
-            " No thread waited for such lines for even 1% of the time, so padding would gain little."
-                .into()
-        }
-        _ => format!(
-            " One thread waited for such lines for {:.0}% of the time.",
-            100.0 * waiting
-        ),
+    let percent = 100.0 * waiting;
+    if percent < 1.0 {
+        " No thread waited for such lines for even 1% of the time, so padding would gain little."
+            .into()
+    } else {
+        format!(" One thread waited for such lines for {percent:.0}% of the time.")
     }
 }
 
